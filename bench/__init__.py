@@ -1,0 +1,1 @@
+"""Benchmarks, and the seeded workloads that they share with the tests."""

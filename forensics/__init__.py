@@ -1,0 +1,1 @@
+"""vCons as an event table, and detections on that table."""

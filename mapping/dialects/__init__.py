@@ -1,0 +1,1 @@
+"""Stage one: each producer's vocabulary, read into neutral steps."""

@@ -1,0 +1,1 @@
+"""Stage three: vCons written, read, signed, verified and redacted."""

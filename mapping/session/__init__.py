@@ -1,0 +1,1 @@
+"""Stage two: neutral steps, put together as one conversation."""

@@ -1,0 +1,1 @@
+"""The program: its settings, command line, intake and pipeline."""

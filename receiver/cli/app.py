@@ -1,0 +1,43 @@
+"""The `vac-receiver` command: it gathers the subcommands, and turns errors into one line and exit 1."""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from mapping.errors import RecordError
+from mapping.version import VERSION
+from receiver.cli import commands
+from receiver.cli.terminal import visible
+from receiver.errors import ReceiverError
+from store.errors import StoreError
+from vac_shims.errors import ShimError
+
+ALIASES = {"serve": "daemon"}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Print the release and exit.")] = False) -> None:
+    """Record what AI agents were told, said and did, as signed vCons."""
+    if version:
+        print(f"vac-receiver {VERSION}")
+        raise typer.Exit
+
+
+# Command modules import their machinery inside the function, so that loading them all stays cheap.
+for _, name, _ in pkgutil.iter_modules(commands.__path__):
+    command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
+    app.command(name)(command)
+    if name in ALIASES:
+        app.command(ALIASES[name], hidden=True)(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ReceiverError, RecordError, ShimError, StoreError, OSError) as error:
+        sys.exit(f"error: {visible(str(error))}")

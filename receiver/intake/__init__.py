@@ -1,0 +1,1 @@
+"""The ways in: OTLP endpoints and the transcript watcher."""

@@ -1,0 +1,1 @@
+"""What follows intake: assemble, deliver, purge."""

@@ -1,0 +1,1 @@
+"""Agents' own file formats and SDKs, turned into OTLP."""

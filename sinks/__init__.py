@@ -1,0 +1,1 @@
+"""Deliver bytes to a folder, a webhook or a conserver."""

@@ -1,0 +1,33 @@
+"""What every sink takes, and how it fails."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Parcel:
+    """One finished vCon, signed or not, with the facts that name its file."""
+
+    uuid: str
+    session_id: str
+    created_at: str
+    data: bytes
+
+
+class DeliveryError(Exception):
+    """A delivery failed. The message holds no secret and no conversation text, so it can be logged."""
+
+    def __init__(self, reason: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.permanent = permanent
+        self.retry_after = retry_after
+
+
+class Sink(Protocol):
+    name: str
+    """Stable across restarts, and free of secrets: it keys the outbox and labels metrics."""
+
+    async def deliver(self, parcel: Parcel) -> None:
+        """Returns once the destination has the bytes, and raises `DeliveryError` otherwise."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,60 @@
+"""The lawful basis for recording, from the settings and the LAWFUL_BASIS* variables. There is never a default."""
+
+import functools
+import logging
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+from mapping.record.options import Basis, LawfulBasis, ProofMechanism
+from receiver.errors import ReceiverError
+
+VARIABLES = {
+    "lawful_basis": "LAWFUL_BASIS",
+    "purposes": "LAWFUL_BASIS_PURPOSE",
+    "jurisdiction": "LAWFUL_BASIS_JURISDICTION",
+    "expiration": "LAWFUL_BASIS_EXPIRATION",
+    "proof_mechanism": "LAWFUL_BASIS_PROOF_MECHANISM",
+    "proof_description": "LAWFUL_BASIS_PROOF_DESCRIPTION",
+}
+
+
+def resolve(configured: Mapping[str, Any] | None = None) -> LawfulBasis | None:
+    """The variables win over `vcon.lawful_basis`, field by field."""
+    fields = {key: value for key, value in (configured or {}).items() if value}
+    origins = {key: f"vcon.lawful_basis.{key}" for key in fields}
+    for key, variable in VARIABLES.items():
+        if value := os.environ.get(variable, "").strip():
+            fields[key], origins[key] = value, variable
+    if "lawful_basis" not in fields:
+        return None
+    if fields["lawful_basis"] not in get_args(Basis):
+        known = ", ".join(get_args(Basis))
+        raise ReceiverError(f"{origins['lawful_basis']} is {fields['lawful_basis']!r}, and must be one of {known}")
+    purposes = fields.pop("purposes", ())
+    if purposes := tuple(filter(None, map(str.strip, purposes.split(",") if isinstance(purposes, str) else purposes))):
+        fields["purposes"] = purposes
+    if "expiration" in fields:
+        fields["expiration"] = _timestamp(fields["expiration"], origins["expiration"])
+    return LawfulBasis(**fields)
+
+
+@functools.cache
+def warn_once(basis: LawfulBasis | None) -> None:
+    """Says, once a process, what a consumer of these vCons will find missing or unfamiliar."""
+    log = logging.getLogger(__name__)
+    if basis is None:
+        log.warning("no lawful basis is set, so vCons carry none; set LAWFUL_BASIS or vcon.lawful_basis")
+    elif basis.proof_mechanism not in (None, *get_args(ProofMechanism)):
+        known = ", ".join(get_args(ProofMechanism))
+        log.warning("the proof mechanism %r is recorded, but the draft knows only %s", basis.proof_mechanism, known)
+
+
+def _timestamp(text: str, origin: str) -> str:
+    """ISO 8601 in, RFC 3339 out, which needs a time and a zone."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ReceiverError(f"{origin} is {text!r}, and must be a date or time such as 2030-01-31T00:00:00Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat().replace("+00:00", "Z")

@@ -1,0 +1,47 @@
+"""Kinds of value that settings take. No message here repeats the value, which may be a secret."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from sinks.folder import check_pattern
+from sinks.http import check_header_value, check_url
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """`host:port` or `[v6]:port` as a host and a port."""
+    match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})", address)
+    if not match or int(match[3]) > 65535:
+        raise ValueError('must be HOST:PORT, such as 127.0.0.1:4318 or "[::1]:4318"')
+    return match[1] or match[2], int(match[3])
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+def _store_url(url: str) -> str:
+    if not re.match(r"sqlite:///.|postgres(ql)?://", url):
+        raise ValueError("must be sqlite:///relative.db, sqlite:////absolute.db or postgresql://...")
+    return url
+
+
+def _split_commas(value: object) -> object:
+    """Lets one environment variable give a list."""
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+Address = Annotated[str, AfterValidator(_address)]
+StoreUrl = Annotated[str, AfterValidator(_store_url)]
+HttpUrl = Annotated[str, AfterValidator(check_url)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
+Token = Annotated[str, AfterValidator(check_header_value)]
+FilenamePattern = Annotated[str, AfterValidator(check_pattern)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Redactions = Annotated[tuple[Literal["secrets", "reasoning", "tool-io"], ...], BeforeValidator(_split_commas)]

@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 import yaml
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from receiver import logs
 from receiver.errors import ReceiverError
@@ -33,7 +34,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def load_settings(path: Path | None = None) -> Settings:
@@ -44,6 +45,9 @@ def load_settings(path: Path | None = None) -> Settings:
     for section, keys in _UNUSED.items():
         if isinstance(tree.get(section), dict):
             tree[section] = {key: value for key, value in tree[section].items() if key not in keys}
+    # Keys are checked before pruning, which would hide a misspelt one that has no value.
+    if unknown := [one["loc"] for one in _errors(tree) if one["type"] == "extra_forbidden"]:
+        raise ReceiverError("; ".join(f"unknown setting {_dotted(location)}" for location in unknown))
     unset = _drop_endpoints_without_url(tree)
     tree = prune(tree, unset)
     for location, variable in unset.items():
@@ -51,12 +55,14 @@ def load_settings(path: Path | None = None) -> Settings:
             raise ReceiverError(
                 f"{_dotted(location)} needs the environment variable {variable}, which is unset or empty"
             )
-    settings = _validate(tree)
+    if errors := _errors(tree):
+        raise ReceiverError("; ".join(map(_explain, errors)))
+    settings = Settings.model_validate(tree)
     if unset:
         logs.configure(settings.logging)
     for location, variable in unset.items():
         structlog.get_logger().warning(
-            "a setting is left unset, because its variable is", setting=_dotted(location), variable=variable
+            "a setting is left unset, because its variable has no value", setting=_dotted(location), variable=variable
         )
     return settings
 
@@ -84,10 +90,9 @@ def _drop_endpoints_without_url(tree: dict[str, Any]) -> dict[Location, str]:
     unset: dict[Location, str] = {}
     endpoints = _at(tree, "webhook", "endpoints")
     for index, endpoint in enumerate(endpoints if isinstance(endpoints, list) else []):
-        if isinstance(endpoint, dict) and isinstance(url := endpoint.get("url", ""), Unset | None):
+        if isinstance(url := _at(endpoint, "url"), Unset):
             endpoints[index] = None
-            if url:
-                unset["webhook", "endpoints", index, "url"] = url.variable
+            unset["webhook", "endpoints", index, "url"] = url.variable
     return unset
 
 
@@ -111,17 +116,16 @@ def _at(tree: Any, *keys: str) -> Any:
     return tree
 
 
-def _validate(tree: dict[str, Any]) -> Settings:
+def _errors(tree: dict[str, Any]) -> list[ErrorDetails]:
     try:
-        return Settings.model_validate(tree)
+        Settings.model_validate(tree)
     except ValidationError as error:
-        problems = [
-            f"unknown setting {_dotted(one['loc'])}"
-            if one["type"] == "extra_forbidden"
-            else f"{_dotted(one['loc'])}: {one['msg'].removeprefix('Value error, ').partition(' or instance of')[0]}"
-            for one in error.errors()
-        ]
-        raise ReceiverError("; ".join(problems)) from None
+        return error.errors()
+    return []
+
+
+def _explain(error: ErrorDetails) -> str:
+    return f"{_dotted(error['loc'])}: {error['msg'].removeprefix('Value error, ').partition(' or instance of')[0]}"
 
 
 def _dotted(location: Location) -> str:

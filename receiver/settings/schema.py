@@ -36,7 +36,7 @@ class Tls(Section):
 class Otlp(Section):
     http: Address = "127.0.0.1:4318"
     grpc: Address = "127.0.0.1:4317"
-    token: str | dict[str, str] | None = Field(None, repr=False)
+    token: str | dict[str, str] | None = Field(default=None, repr=False)
     tls: Tls | None = None
     max_request_mb: Positive = 64
 
@@ -54,7 +54,7 @@ class Otlp(Section):
 
 
 class Store(Section):
-    url: StoreUrl = Field("sqlite:///vac-receiver.db", repr=False)
+    url: StoreUrl = Field(default="sqlite:///vac-receiver.db", repr=False)
     max_mb: Positive = 10240
 
 
@@ -68,7 +68,7 @@ class Assembly(Section):
 
 class Server(Section):
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(default=8000, ge=0, le=65535)
 
 
 class LawfulBasisFields(Section):
@@ -120,13 +120,13 @@ class Delivery(Section):
 
 class Endpoint(Section):
     url: HttpUrl = Field(repr=False)
-    hmac_secret: str | None = Field(None, repr=False)
+    hmac_secret: str | None = Field(default=None, repr=False)
     timeout_seconds: Positive = 30
     redact: Redactions = ()
 
 
 class Retry(Section):
-    max_attempts: int | None = Field(None, ge=1)
+    max_attempts: int | None = Field(default=None, ge=1)
     initial_backoff_seconds: NotNegative = 1
     max_backoff_seconds: NotNegative = 60
 
@@ -138,8 +138,8 @@ class Webhook(Section):
 
 
 class Conserver(Section):
-    base_url: HttpUrl | None = Field(None, repr=False)
-    token: Token | None = Field(None, repr=False)
+    base_url: HttpUrl | None = Field(default=None, repr=False)
+    token: Token | None = Field(default=None, repr=False)
     token_header: HeaderName = "x-conserver-api-token"
     ingress_lists: Names = ()
     timeout_seconds: Positive = 30

@@ -1,0 +1,68 @@
+"""The smallest things that a message can hold, in no producer's spelling."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from mapping.items import Source
+from mapping.json_values import Json
+
+
+class Atom(Struct, frozen=True, kw_only=True, gc=False):
+    source: Source | None = None
+    """Only where it differs from that of the span or log record which holds the atom."""
+    time: int = 0
+
+
+class Speech(Atom):
+    """Adjacent blocks of one message. `parts` is set where they are more than text."""
+
+    text: str
+    parts: list[Json] | None = None
+
+    @property
+    def content(self) -> str | list[Json]:
+        return self.parts or self.text
+
+
+class Prompt(Speech):
+    pass
+
+
+class Reply(Speech):
+    pass
+
+
+class Instruction(Speech):
+    """A system prompt."""
+
+
+class Note(Atom):
+    """A message that neither the user nor the model wrote, such as a framework's retelling of a step."""
+
+    role: str
+    content: Any
+
+
+class Thought(Atom):
+    text: str
+    encrypted: str | None = None
+
+
+class Call(Atom):
+    id: str | None
+    name: str
+    arguments: Any
+
+
+class Result(Atom):
+    id: str | None
+    name: str | None
+    output: Any
+    failed: bool = False
+
+
+class Finish(Atom):
+    """Why the model stopped."""
+
+    reason: str

@@ -1,0 +1,74 @@
+"""Takes out of an attribute what the entries already say, so that a record grows in step with its conversation."""
+
+from itertools import groupby
+from typing import Any
+
+from mapping.dialects.atoms import Atom, Call, Note, Result, Speech, Thought
+from mapping.dialects.messages import plain_text, read_message, unwrap
+from mapping.dialects.parts import read_action, text_of
+from mapping.items import Event, Resource
+from mapping.json_values import Json, bounded, dump, structured
+
+_SAID = object()
+_MESSAGE_LABELS = {"role", "id", "finish_reason"}
+
+
+class Said:
+    """What a record holds so far. A message that is kept in one attribute counts as said in the next."""
+
+    def __init__(self) -> None:
+        self._texts = {""}
+
+    def add(self, content: Any) -> None:
+        self._texts.add(plain_text(content))
+
+    def unsaid(self, attributes: Json, resource: Resource) -> Json:
+        pruned = ((key, self._prune_attribute(value, resource)) for key, value in attributes.items())
+        return {key: value for key, value in pruned if value is not _SAID}
+
+    def unsaid_events(self, events: list[Event], resource: Resource) -> list[Event]:
+        pruned = (Event(event.name, event.time, self.unsaid(event.attributes, resource)) for event in events)
+        return [event for event in pruned if not event.attributes.keys() <= _MESSAGE_LABELS]
+
+    def _prune_attribute(self, value: Any, resource: Resource) -> Any:
+        parsed = structured(value)
+        if bounded(parsed) is not parsed:
+            return value
+        if plain_text(parsed) in self._texts:
+            return _SAID
+        pruned = self._prune(parsed, resource)
+        if pruned is _SAID:
+            return _SAID
+        if pruned == parsed:
+            return value
+        return dump(pruned) if isinstance(value, str) else pruned
+
+    def _prune(self, value: Any, resource: Resource) -> Any:
+        if isinstance(value, list) and value:
+            pruned = [self._prune(one, resource) for one in value]
+            if all(one is _SAID for one in pruned):
+                return _SAID
+            runs = [list(run) for _, run in groupby(pruned, key=lambda one: one is _SAID)]
+            return [one for run in runs for one in ([f"[{len(run)} in the entries]"] if run[0] is _SAID else run)]
+        if isinstance(value, dict) and value:
+            if "role" in unwrap(value) or text_of(value) is not None or read_action(value):
+                atoms = read_message(value, "user", resource)
+                if contents := [plain_text(content) for atom in atoms for content in _contents(atom)]:
+                    known = self._texts.issuperset(contents)
+                    self._texts.update(contents)
+                    return _SAID if known else value
+            fields = {key: self._prune(one, resource) for key, one in value.items()}
+            if all(one is _SAID for one in fields.values()):
+                return _SAID
+            return {key: "[in the entries]" if one is _SAID else one for key, one in fields.items()}
+        return value
+
+
+def _contents(atom: Atom) -> list[Any]:
+    if isinstance(atom, Speech | Note):
+        return [atom.content]
+    if isinstance(atom, Thought):
+        return [atom.text]
+    if isinstance(atom, Call):
+        return [atom.name, atom.arguments]
+    return [atom.output] if isinstance(atom, Result) else []

@@ -1,0 +1,235 @@
+"""Messages, flattened to atoms."""
+
+import contextlib
+import json
+import re
+from collections import deque
+from typing import Any
+
+from msgspec.structs import replace
+
+from mapping.dialects.atoms import Atom, Call, Finish, Instruction, Note, Prompt, Reply, Result, Speech, Thought
+from mapping.dialects.parts import first, read_action, read_call, read_result, text_of
+from mapping.dialects.steps import Exchange
+from mapping.items import Resource
+from mapping.json_values import Json, as_count, as_list, as_object, as_text, bounded, dump, parse
+
+_SPEAKERS: dict[str, type[Speech]] = {
+    **dict.fromkeys(("user", "human"), Prompt),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "chatbot", "aimessagechunk"), Reply),
+    **dict.fromkeys(("system", "developer"), Instruction),
+}
+_TOOL_ROLES = ("tool", "function", "ipython")
+_CONTENT_KEYS = ("parts", "content", "contents", "blocks")
+_OPENS_A_LIST = re.compile(r'\s*\[\s*(\{|"|$)')
+_SEPARATOR = re.compile(r"[\s,]*")
+
+
+def read_messages(messages: Any, role: str, resource: Resource) -> list[Atom]:
+    """`role` is that of a message which names none."""
+    atoms: list[Atom] = []
+    for message in messages if isinstance(messages, list) else [messages]:
+        if isinstance(message, dict):
+            atoms += read_message(message, role, resource)
+        elif message is not None:
+            atoms += read_message({"content": message}, role, resource)
+    return atoms
+
+
+def unwrap(message: Json) -> Json:
+    """The message within LangChain's two serialised forms, with its `type` as its role."""
+    inner = message.get("kwargs") or message.get("data") or message
+    if isinstance(inner, dict) and "content" in inner and "role" not in inner:
+        kind = inner.get("type") or message.get("type")
+        if kind in ("human", "ai", "system", "tool", "AIMessageChunk"):
+            return {**inner, "role": kind}
+    return message
+
+
+def read_message(message: Json, role: str, resource: Resource) -> list[Atom]:
+    if "role" not in message:
+        message = unwrap(message)
+        if "role" not in message and message.get("type") != "message" and "parts" not in message:
+            # The Responses API lists calls, results and reasoning beside its messages.
+            bare = "type" in message or not any(key in message for key in (*_CONTENT_KEYS, "tool_calls"))
+            message = {"parts": [message]} if bare else message
+    role = (as_text(message.get("role")) or role).lower()
+    content = first(message, *_CONTENT_KEYS)
+    blocks = content if isinstance(content, list) else [] if content is None else [content]
+    if speaker := _SPEAKERS.get(role):
+        atoms = _read_blocks(blocks, speaker, resource)
+        if speaker is Reply and message.keys() - {"role", "parts"}:
+            atoms = _with_reply_fields(atoms, message)
+    elif role in _TOOL_ROLES:
+        atoms = _read_blocks(blocks, Reply, resource)
+        if not any(type(atom) is Result for atom in atoms):
+            atoms = [read_result({**message, "content": content})]
+    else:
+        atoms = _read_blocks(blocks, Reply, resource)
+        atoms = [Note(role, atom.content) if isinstance(atom, Reply) else atom for atom in atoms]
+    if "vac.source" in message or "vac.time" in message:
+        return [_placed(atom, message, resource) for atom in atoms]
+    return atoms
+
+
+def _with_reply_fields(atoms: list[Atom], message: Json) -> list[Atom]:
+    """Chat Completions puts reasoning, refusals and tool calls beside the content."""
+    if reasoning := as_text(first(message, "reasoning_content", "reasoning")):
+        atoms.insert(0, Thought(reasoning))
+    if refusal := as_text(message.get("refusal")):
+        atoms.append(Reply(refusal))
+    if "tool_calls" in message or "function_call" in message:
+        calls = [read_call(call) for call in as_list(message.get("tool_calls")) if isinstance(call, dict)]
+        if old_style := as_object(message.get("function_call")):
+            calls.append(read_call(old_style))
+        # Some producers list a call both among the blocks and here.
+        listed = {atom.id for atom in atoms if isinstance(atom, Call) and atom.id}
+        atoms += [call for call in calls if call.id not in listed]
+    if reason := as_text(first(message, "finish_reason", "stop_reason")):
+        atoms.append(Finish(reason))
+    return atoms
+
+
+def _read_blocks(blocks: list[Any], speaker: type[Speech], resource: Resource) -> list[Atom]:
+    atoms: list[Atom] = []
+    adjacent: list[Any] = []
+    for block in blocks:
+        if isinstance(block, dict) and block.get("type") != "text" and (action := read_action(block)):
+            if adjacent:
+                atoms += _speech(adjacent, speaker, resource)
+                adjacent = []
+            atoms.append(_placed(action, block, resource))
+        elif block is not None:
+            adjacent.append(block)
+    return atoms + _speech(adjacent, speaker, resource) if adjacent else atoms
+
+
+def _speech(blocks: list[Any], speaker: type[Speech], resource: Resource) -> list[Atom]:
+    words, plain = "", True
+    for block in blocks:
+        text = text_of(block)
+        words += text or ""
+        if text is None or (isinstance(block, dict) and (block.get("citations") or block.get("annotations"))):
+            plain = False
+    if plain and not words:
+        return []
+    speech = speaker(words, None if plain else [_as_part(block) for block in blocks])
+    return [_placed(speech, blocks[0], resource) if isinstance(blocks[0], dict) else speech]
+
+
+def _as_part(block: Any) -> Json:
+    if isinstance(block, str):
+        return {"type": "text", "content": block}
+    if isinstance(block, dict) and bounded(block) is block:
+        return {key: value for key, value in block.items() if not key.startswith("vac.") and key != "cache_control"}
+    return {"type": "unknown", "content": bounded(block)}
+
+
+def _placed(atom: Atom, holder: Json, resource: Resource) -> Atom:
+    """The atom with the source and time that its message or block states, unless it has its own."""
+    if "vac.source" not in holder and "vac.time" not in holder:
+        return atom
+    source = atom.source or (resource.cite(holder["vac.source"]) if "vac.source" in holder else None)
+    return replace(atom, source=source, time=atom.time or as_count(holder.get("vac.time")) or 0)
+
+
+class MessageReader:
+    """Reads message attributes. Each call resends the history, so only what a text adds to a recent one is parsed."""
+
+    def __init__(self) -> None:
+        self._recent: dict[str, deque[tuple[str, Resource, list[Atom]]]] = {}
+
+    def take(self, step: Exchange, key: str, role: str) -> list[Atom]:
+        """Reads an attribute that holds messages. One that is cut short stays in the record, and gives a gap."""
+        value = step.attributes.get(key)
+        if value is None:
+            return []
+        atoms, whole = self.read(value, role, step.item.origin.resource)
+        if whole:
+            step.content[key] = step.attributes.pop(key)
+        else:
+            step.declare("truncated", attribute=key)
+            step.cut = step.cut or role == "user"
+        return atoms
+
+    def read(self, value: Any, role: str, resource: Resource) -> tuple[list[Atom], bool]:
+        """The atoms, and whether they are all of the value."""
+        if not isinstance(value, str):
+            return read_messages(value, role, resource), True
+        recent = self._recent.get(role) or self._recent.setdefault(role, deque(maxlen=4))
+        known, rest = _beyond(value, resource, recent)
+        if rest is None:
+            return known, True
+        try:
+            messages = parse(rest)
+        except ValueError:
+            if _OPENS_A_LIST.match(value) or value.startswith('{"'):
+                return read_messages(_whole_messages(value), role, resource), False
+            messages = None
+        if not isinstance(messages, list | dict):
+            return read_messages(value, role, resource), True
+        if role == "system" and not any("role" in as_object(one) for one in as_list(messages)):
+            messages = {"role": role, "parts": messages}
+        atoms = known + read_messages(messages, role, resource)
+        if atoms and role != "assistant" and value.startswith("[") and value.endswith("]"):
+            recent.appendleft((value[:-1], resource, atoms))
+        return atoms, True
+
+
+def _beyond(
+    text: str, resource: Resource, recent: deque[tuple[str, Resource, list[Atom]]]
+) -> tuple[list[Atom], str | None]:
+    """The atoms of a recent list that `text` begins with, and the list of what follows, if anything does."""
+    for opening, its_resource, atoms in recent:
+        if its_resource is resource and text.startswith(opening):
+            rest = text[len(opening) :]
+            if rest == "]":
+                return atoms, None
+            if rest.startswith(",") and not isinstance(atoms[-1], Instruction):
+                return atoms, "[" + rest[1:]
+    return [], text
+
+
+def _whole_messages(text: str) -> list[Any]:
+    """The messages that come before the cut in a JSON list."""
+    messages, position, decoder = [], text.find("[") + 1, json.JSONDecoder()
+    with contextlib.suppress(ValueError, RecursionError):
+        while text.lstrip().startswith("[") and (gap := _SEPARATOR.match(text, position)):
+            _, position = decoder.raw_decode(text, gap.end())
+            messages.append(parse(text[gap.end() : position]))
+    return messages
+
+
+def read_request(body: Any, resource: Resource) -> list[Atom]:
+    """The messages of a model API's request body, with its system prompt first."""
+    if not isinstance(body, dict):
+        return read_messages(body, "user", resource)
+    config = as_object(body.get("config"))
+    system = first(body, "system", "instructions", "system_instruction") or config.get("system_instruction")
+    if isinstance(system, dict) and "parts" in system:
+        system = system["parts"]
+    messages = first(body, "messages", "input", "contents", "prompt")
+    if isinstance(messages, list) and len(messages) == 1 and isinstance(messages[0], list):
+        messages = messages[0]
+    return read_message({"role": "system", "parts": system}, "system", resource) + read_messages(
+        messages, "user", resource
+    )
+
+
+def read_response(body: Json, resource: Resource) -> list[Atom]:
+    """The messages of a model API's response body."""
+    generations = [one for group in as_list(body.get("generations")) for one in as_list(group)]
+    if choices := as_list(first(body, "choices", "candidates")) or generations:
+        messages = [first(as_object(choice), "message", "content", "text") for choice in choices]
+    elif isinstance(body.get("content"), dict):
+        messages = [body["content"]]
+    elif "content" in body:
+        messages = [{"role": "assistant", **body}]
+    else:
+        messages = as_list(body.get("output"))
+    return read_messages(messages, "assistant", resource)
+
+
+def plain_text(content: Any) -> str:
+    """A comparable form of a message's content or a tool's input or output."""
+    return content.strip() if isinstance(content, str) else dump(content)

@@ -1,0 +1,251 @@
+"""Spans and log records as plain values, each knowing where it came from."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.logs.v1 import logs_pb2
+from opentelemetry.proto.resource.v1 import resource_pb2
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from mapping.json_values import Json, as_count, as_list, as_text, bounded, dump, structured
+
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+_REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+_NON_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+class File(Struct, frozen=True, order=True):
+    name: str
+    sha256: Sha256
+    size: Count
+
+
+class Source(Struct, frozen=True, gc=False):
+    """The bytes that something was read from: a span or log record off the wire, part of a file, or a row."""
+
+    sha256: str
+    file: File | None = None
+    place: Json | None = None
+    """`{offset, length}` or `{table, row}`."""
+
+
+class Gap(Struct, frozen=True):
+    kind: str
+    details: Json = {}
+    file: File | None = None
+
+
+class _Citation(Struct, gc=False):
+    sha256: Sha256
+    file: Count
+    offset: Count | None = None
+    length: Count | None = None
+    table: str | None = None
+    row: int | str | None = None
+
+
+_decode_citation = msgspec.json.Decoder(_Citation).decode
+
+
+class Resource(Struct, eq=False):
+    attributes: Json
+    files: list[File] = []
+    gaps: list[Gap] = []
+    snapshot: str | None = None
+    person: bool = False
+    cli: bool = False
+    dropped: int = 0
+
+    @property
+    def service(self) -> str | None:
+        return as_text(self.attributes.get("service.name"))
+
+    @property
+    def version(self) -> str | None:
+        return as_text(self.attributes.get("service.version"))
+
+    def cite(self, citation: Any) -> Source | None:
+        """The source that a `vac.source` value names, if it is well formed."""
+        try:
+            cited = _decode_citation(citation) if isinstance(citation, str) else msgspec.convert(citation, _Citation)
+            file = self.files[cited.file]
+        except (ValueError, msgspec.DecodeError, IndexError, RecursionError):
+            return None
+        if cited.table is None:
+            return Source(cited.sha256, file, {"offset": cited.offset, "length": cited.length})
+        return Source(cited.sha256, file, {"table": cited.table, "row": cited.row})
+
+    def declared_gaps(self, declaration: Any) -> list[Gap]:
+        gaps = []
+        for gap in as_list(bounded(structured(declaration))):
+            if isinstance(gap, dict) and isinstance(gap.get("kind"), str):
+                index = as_count(gap.get("file"))
+                file = self.files[index] if index is not None and index < len(self.files) else None
+                gaps.append(Gap(gap["kind"], {key: value for key, value in gap.items() if key != "kind"}, file))
+        return gaps
+
+
+class Origin(Struct, frozen=True):
+    """What the items of one batch and scope have in common."""
+
+    resource: Resource
+    scope: Json
+    sender: str | None
+
+
+class Event(Struct, frozen=True, gc=False):
+    name: str
+    time: int
+    attributes: Json
+
+
+class Item(Struct, eq=False, gc=False):
+    origin: Origin
+    source: Source
+    trace_id: str
+    span_id: str
+    name: str
+    start: int
+    """Unix nanoseconds, or 0 where the source gives no time."""
+    end: int
+    attributes: Json
+    dropped: int
+
+
+class Span(Item):
+    parent_id: str
+    remote_parent: bool
+    status_code: int
+    status_message: str
+    events: list[Event]
+    links: list[Json]
+
+    @property
+    def failed(self) -> bool:
+        return self.status_code == trace_pb2.Status.STATUS_CODE_ERROR
+
+
+class Log(Item):
+    digest: str
+    """Of the record's content. A log record has no id, so this stands in for one."""
+    body: Any
+    severity: str | int
+
+
+def value_of(value: AnyValue) -> Any:
+    match value.WhichOneof("value"):
+        case "int_value":
+            return value.int_value
+        case "string_value":
+            return value.string_value
+        case "bool_value":
+            return value.bool_value
+        case "double_value":
+            return number if math.isfinite(number := value.double_value) else _NON_FINITE[str(number)]
+        case "array_value":
+            return [value_of(one) for one in value.array_value.values]
+        case "kvlist_value":
+            return values_of(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+    return None
+
+
+def values_of(attributes: Iterable[KeyValue]) -> Json:
+    # Most values are text, and asking for that first is much cheaper than asking which kind a value is.
+    return {pair.key: (value := pair.value).string_value or value_of(value) for pair in attributes}
+
+
+def digest_of(message: trace_pb2.Span | logs_pb2.LogRecord, *, cited: bool) -> str:
+    """The hash of an item as the wire carries it, which is without the `vac.source` that reading a file adds."""
+    if cited:
+        message = type(message).FromString(message.SerializeToString())
+        for index in reversed(range(len(message.attributes))):
+            if message.attributes[index].key == "vac.source":
+                del message.attributes[index]
+    return hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()
+
+
+def read_resource(message: resource_pb2.Resource) -> Resource:
+    attributes = dict(sorted(values_of(message.attributes).items()))
+    resource = Resource(attributes, dropped=message.dropped_attributes_count)
+    if "vac.files" in attributes:
+        try:
+            resource.files = msgspec.convert(structured(attributes["vac.files"]), list[File])
+            del attributes["vac.files"]
+        except msgspec.ValidationError as error:
+            resource.gaps.append(Gap("undecodable", {"attribute": "vac.files", "reason": str(error)}))
+    resource.gaps += resource.declared_gaps(attributes.pop("vac.gaps", None))
+    resource.snapshot = as_text(attributes.pop("vac.snapshot", None))
+    resource.person = attributes.pop("vac.person", None) is True
+    resource.cli = attributes.pop("vac.cli", None) is True
+    return resource
+
+
+def read_scope(message: InstrumentationScope) -> Json:
+    scope = {"name": message.name, "version": message.version, "attributes": values_of(message.attributes)}
+    return {key: value for key, value in scope.items() if value}
+
+
+def _cited_source(attributes: Json, origin: Origin) -> Source | None:
+    if "vac.source" in attributes and (source := origin.resource.cite(attributes["vac.source"])):
+        del attributes["vac.source"]
+        return source
+    return None
+
+
+def read_span(message: trace_pb2.Span, origin: Origin) -> Span:
+    attributes, status = values_of(message.attributes), message.status
+    events, links = message.events, message.links
+    parent_id = message.parent_span_id
+    return Span(
+        origin,
+        _cited_source(attributes, origin) or Source(digest_of(message, cited=False)),
+        message.trace_id.hex(),
+        message.span_id.hex(),
+        message.name,
+        message.start_time_unix_nano,
+        message.end_time_unix_nano,
+        attributes,
+        message.dropped_attributes_count + message.dropped_events_count + message.dropped_links_count,
+        parent_id.hex() if any(parent_id) else "",
+        message.flags & _REMOTE_PARENT == _REMOTE_PARENT,
+        status.code,
+        status.message,
+        [Event(one.name, one.time_unix_nano, values_of(one.attributes)) for one in events] if events else [],
+        [_read_link(link) for link in links] if links else [],
+    )
+
+
+def _read_link(link: trace_pb2.Span.Link) -> Json:
+    return {"trace-id": link.trace_id.hex(), "id": link.span_id.hex(), "attributes": values_of(link.attributes)}
+
+
+def read_log(message: logs_pb2.LogRecord, origin: Origin) -> Log:
+    attributes = values_of(message.attributes)
+    source = _cited_source(attributes, origin)
+    digest = digest_of(message, cited=source is not None)
+    time = message.time_unix_nano or message.observed_time_unix_nano
+    name = message.event_name or attributes.get("event.name", "")
+    return Log(
+        origin,
+        source or Source(digest),
+        message.trace_id.hex() if any(message.trace_id) else "",
+        message.span_id.hex() if any(message.span_id) else "",
+        name if isinstance(name, str) else dump(name),
+        time,
+        time,
+        attributes,
+        message.dropped_attributes_count,
+        digest,
+        value_of(message.body),
+        message.severity_text or message.severity_number,
+    )

@@ -1,0 +1,86 @@
+"""JSON from producers, read into values that can always be written again."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+# Consumers give up between 128 levels (serde) and 400 (cbor2), and the record itself adds about ten.
+MAX_DEPTH = 64
+
+_decode = msgspec.json.Decoder().decode
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def parse(text: str | bytes) -> Any:
+    """Raises ValueError for anything but JSON. A lone surrogate becomes U+FFFD; NaN and infinities become text."""
+    try:
+        try:
+            return _decode(text)
+        except msgspec.DecodeError:
+            lenient = json.loads(text, parse_constant=str, parse_float=_finite, strict=False)
+            return json.loads(_SURROGATE.sub("\ufffd", json.dumps(lenient, ensure_ascii=False)))
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def _finite(literal: str) -> float | str:
+    return number if math.isfinite(number := float(literal)) else literal
+
+
+def dump(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def structured(value: Any) -> Any:
+    """The object or array that a text holds; anything else comes back as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return parse(value)
+        except ValueError:
+            return value
+    return value
+
+
+def bounded(value: Any) -> Any:
+    """The value, or its JSON text where it is nested too deeply for a record."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        containers, level = level, []
+        for one in containers:
+            if isinstance(one, dict):
+                level.extend(one.values())
+            elif isinstance(one, list):
+                level.extend(one)
+        if not level:
+            return value
+    return dump(value)
+
+
+def as_text(value: Any) -> str | None:
+    """A name or an id, which producers also send as a number."""
+    if isinstance(value, str):
+        return value or None
+    return str(value) if type(value) is int else None
+
+
+def as_count(value: Any) -> int | None:
+    """A whole number that fits 63 bits, which producers also send as "25" or 25.0."""
+    if type(value) is not int:
+        try:
+            value = int(float(value)) if isinstance(value, str | float) else -1
+        except (ValueError, OverflowError):
+            return None
+    return value if 0 <= value < 2**63 else None
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

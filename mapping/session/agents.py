@@ -1,0 +1,83 @@
+"""Who the agents are, and who set each to work."""
+
+from mapping.dialects.context import environment_in
+from mapping.dialects.steps import AgentRun, ModelCall
+from mapping.session.model import UNKNOWN, Agent, Entry
+from mapping.session.tree import Node
+
+
+class Cast:
+    def __init__(self, nodes: list[Node], launchers: dict[str, Node]) -> None:
+        self._launchers = launchers
+        self._agents: dict[str, Agent] = {}
+        self._has_spoken: set[Agent] = set()
+        self._last_caller: dict[tuple[str, Node | str | None], Agent] = {}
+        # A call that fails has only the name that it asked for, and is still the same agent.
+        self._answering_models = {
+            step.requested_model: step.model
+            for node in nodes
+            if isinstance(step := node.step, ModelCall) and step.requested_model and step.requested_model != step.model
+        }
+
+    def agent_of(self, node: Node) -> Agent | None:
+        """None for a step with no agent or model of its own."""
+        step = node.first_call.step if node.first_call else node.step
+        if node.launch:
+            key = f"launch:{node.launch}"
+        elif node.name:
+            key = f"agent:{node.name}"
+        elif isinstance(node.step, AgentRun) and node.step.workflow:
+            return None
+        elif step.agent_name:
+            key = f"agent:{step.agent_name}"
+        elif step.model:
+            known = isinstance(step, ModelCall) and step.model != step.requested_model
+            key = f"model:{step.model if known else self._answering_models.get(step.model, step.model)}"
+        else:
+            return None
+        agent = self._agents.get(key) or self._introduce(key, node)
+        if agent.name is None:
+            agent.name = node.name or step.agent_name
+        if agent not in self._has_spoken and step.model:
+            agent.model, agent.provider = step.model, step.provider or agent.provider
+            if isinstance(step, ModelCall) and not step.aside:
+                agent.model = self._answering_models.get(step.model, step.model)
+                self._has_spoken.add(agent)
+        agent.provider = agent.provider or step.provider
+        return agent
+
+    def note_tool_call(self, node: Node, agent: Agent) -> None:
+        self._last_caller[node.step.item.trace_id, node.thread] = agent
+
+    def _introduce(self, key: str, node: Node) -> Agent:
+        item = node.step.item
+        environment = environment_in(item.attributes, item.origin.resource.attributes)
+        agent = self._agents[key] = Agent(key, environment, item.origin.resource)
+        tool = self._launchers.get(node.launch) if node.launch else None
+        run = node.run
+        while run and isinstance(run.step, AgentRun) and run.step.workflow:
+            run = run.run
+        within = [one for one in (tool or node.tool, run) if one and one.entry and one.entry.agent]
+        if key.startswith("model:") and not node.tool:
+            # The same agent, gone over to another model.
+            return agent
+        if within:
+            nearest = within[0] if tool else max(within, key=lambda one: one.depth)
+            agent.parent = nearest.entry.agent if nearest.entry else None
+        else:
+            agent.parent = self._last_caller.get((item.trace_id, node.thread))
+        return agent
+
+    def settle(self, entries: list[Entry]) -> list[Agent]:
+        """Gives every entry an agent, and returns the agents in order of first appearance."""
+        agents = dict.fromkeys(entry.agent for entry in entries if entry.agent)
+        agents |= dict.fromkeys(self._agents.values())
+        if not agents:
+            item = entries[0].item
+            environment = environment_in(item.attributes, item.origin.resource.attributes)
+            agents[Agent(f"model:{UNKNOWN}", environment, item.origin.resource)] = None
+        lead = next(iter(agents))
+        for entry in entries:
+            if entry.agent is None:
+                entry.agent = (entry.parent and entry.parent.agent) or lead
+        return list(agents)

@@ -1,0 +1,100 @@
+"""Telemetry to a session."""
+
+from itertools import chain
+
+from mapping.dialects.context import user_in
+from mapping.dialects.conversation import conversation_in
+from mapping.dialects.steps import ModelCall, Other, Step
+from mapping.items import Gap, Resource, Span
+from mapping.json_values import dump
+from mapping.session.ids import namespace_of
+from mapping.session.leftovers import attach_leftovers
+from mapping.session.merging import merge_repeats
+from mapping.session.model import UNKNOWN, Entry, Session
+from mapping.session.narration import narrate
+from mapping.session.placement import place
+from mapping.session.tree import Node, grow_tree
+from mapping.telemetry import Telemetry
+
+
+def is_from_agent(step: Step) -> bool:
+    return not isinstance(step, Other) or step.from_agent
+
+
+def reconstruct(telemetry: Telemetry) -> Session | None:
+    """None if nothing in it is from an AI agent."""
+    nodes, tree_gaps = grow_tree(telemetry)
+    if not any(is_from_agent(node.step) for node in nodes):
+        return None
+    origins = [node.step.item.origin for node in nodes]
+    resources = sorted({origin.resource for origin in origins}, key=dump)
+    from_the_top = [node.step.item.attributes for node in sorted(nodes, key=lambda node: node.depth)]
+    from_the_top += [resource.attributes for resource in resources]
+    session_id = _session_id(nodes, from_the_top, resources)
+    namespace = namespace_of(session_id)
+
+    merge_repeats(nodes)
+    place(nodes)
+    entries, agents = narrate(nodes, namespace)
+    attach_leftovers(nodes, entries)
+
+    has_content = any(entry.content is not None for entry in entries if entry.type in ("user", "assistant"))
+    start, end = _period(nodes, entries)
+    gaps = [
+        *tree_gaps,
+        *sorted(telemetry.conflicts, key=dump),
+        *chain.from_iterable(map(_resource_gaps, resources)),
+        *chain.from_iterable(node.step.gaps for node in nodes),
+        *_content_gaps(nodes, has_content),
+        *([] if end else [Gap("no-time")]),
+    ]
+    return Session(
+        id=session_id,
+        namespace=namespace,
+        start=start,
+        end=end,
+        user=user_in(from_the_top),
+        user_is_person=any(resource.person for resource in resources),
+        agents=agents,
+        entries=entries,
+        resources=resources,
+        senders=sorted({origin.sender for origin in origins if origin.sender}),
+        gaps=list({dump(gap): gap for gap in gaps}.values()),
+        files_seen=telemetry.files_seen,
+        has_content=has_content,
+    )
+
+
+def _session_id(nodes: list[Node], from_the_top: list[dict[str, object]], resources: list[Resource]) -> str:
+    names = chain(
+        (resource.snapshot for resource in resources),
+        map(conversation_in, from_the_top),
+        (node.step.item.trace_id for node in nodes),
+    )
+    return next(filter(None, names), UNKNOWN)
+
+
+def _period(nodes: list[Node], entries: list[Entry]) -> tuple[int, int]:
+    times = {entry.time for entry in entries}
+    times.update([node.step.item.start for node in nodes], [node.step.item.end for node in nodes])
+    times.discard(0)
+    return min(times, default=0), max(times, default=0)
+
+
+def _resource_gaps(resource: Resource) -> list[Gap]:
+    dropped = [Gap("dropped-attributes", {"resource": True, "count": resource.dropped})] if resource.dropped else []
+    return resource.gaps + dropped
+
+
+def _content_gaps(nodes: list[Node], has_content: bool) -> list[Gap]:
+    calls = [node.step for node in nodes if not (node.merged_into or node.wrapper)]
+    silent = sum(
+        not (step.inputs or step.outputs or (has_content and (step.delta or step.aside or _failed(step))))
+        for step in calls
+        if isinstance(step, ModelCall)
+    )
+    return [Gap("no-content", {"model-calls": silent})] if silent or not has_content else []
+
+
+def _failed(step: Step) -> bool:
+    return isinstance(step.item, Span) and step.item.failed

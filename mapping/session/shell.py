@@ -1,0 +1,210 @@
+"""The files that a shell script changes. Paths stay as the script spells them, variables and patterns included."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import tree_sitter_bash
+from msgspec import Struct
+from msgspec.structs import replace
+from tree_sitter import Language, Node, Parser
+
+from mapping.session.model import FileChange
+
+_MAY_CHANGE_A_FILE = re.compile(r">|\b(tee|sed|mv|cp|rm|touch|unlink|truncate|perl)\b")
+_WRITING_REDIRECTS = {">", ">>", ">|", "&>", "&>>", ">&"}
+_NOT_FILES = ("/dev/", "/proc/self/fd/")
+_SUBSHELLS = {"subshell", "command_substitution", "process_substitution", "pipeline"}
+_BRANCHES = {"if_statement", "case_statement", "while_statement"}
+_SHELLS = {"bash", "sh", "zsh", "dash"}
+_MAX_SHELLS_WITHIN_SHELLS = 4
+# Each runs the command that follows it. The value lists its options that take an argument.
+_WRAPPERS = {
+    "sudo": ("-u", "-g"),
+    "env": ("-u", "-C"),
+    "nice": ("-n",),
+    "timeout": ("-s", "-k"),
+    "git": ("-C", "-c"),
+    **dict.fromkeys(("command", "nohup", "time", "exec", "busybox"), ()),
+}
+
+
+class _Arguments(Struct):
+    options: list[tuple[str, str | None]]
+    operands: list[str]
+
+    def has(self, *names: str) -> bool:
+        return any(name in names for name, _ in self.options)
+
+    def value(self, *names: str) -> str | None:
+        return next((value for name, value in self.options if name in names), None)
+
+
+def _arguments(words: list[str], with_value: tuple[str, ...] = (), attached: str = "") -> _Arguments:
+    """Splits as getopt does. An option in `attached` takes the rest of its word, like sed's -i.bak."""
+    found, rest = _Arguments([], []), iter(words)
+    for word in rest:
+        if word == "--":
+            found.operands += rest
+        elif word.startswith("--"):
+            name, equals, value = word.partition("=")
+            found.options.append((name, value if equals or name not in with_value else next(rest, None)))
+        elif word.startswith("-") and word != "-":
+            for index, letter in enumerate(word[1:], start=2):
+                takes = f"-{letter}" in with_value
+                found.options.append((f"-{letter}", (word[index:] or next(rest, None)) if takes else None))
+                if takes or letter in attached:
+                    break
+        else:
+            found.operands.append(word)
+    return found
+
+
+def _tee(words: list[str]) -> list[FileChange]:
+    return [FileChange(path, "update") for path in _arguments(words).operands]
+
+
+def _touch(words: list[str]) -> list[FileChange]:
+    arguments = _arguments(words, ("-d", "-t", "-r", "--date", "--reference"))
+    return [FileChange(path, "update" if arguments.has("-c", "--no-create") else "create") for path in arguments.operands]
+
+
+def _truncate(words: list[str]) -> list[FileChange]:
+    return [FileChange(path, "update") for path in _arguments(words, ("-s", "-r", "--size", "--reference")).operands]
+
+
+def _remove(words: list[str]) -> list[FileChange]:
+    arguments = _arguments(words)
+    untouched = arguments.has("--cached", "--dry-run", "-n")
+    return [] if untouched else [FileChange(path, "delete") for path in arguments.operands]
+
+
+def _edit_in_place(words: list[str]) -> list[FileChange]:
+    arguments = _arguments(words, ("-e", "-f", "--expression", "--file"), attached="i")
+    if not arguments.has("-i", "--in-place"):
+        return []
+    # BSD's sed takes its empty suffix as a word of its own.
+    operands = [word for word in arguments.operands if word]
+    paths = operands if arguments.has("-e", "-f", "--expression", "--file") else operands[1:]
+    return [FileChange(path, "update") for path in paths]
+
+
+def _transfers(words: list[str]) -> list[tuple[str, str]]:
+    arguments = _arguments(words, ("-t", "-S", "--target-directory", "--suffix"))
+    folder, sources = arguments.value("-t", "--target-directory"), arguments.operands
+    if folder is None:
+        if len(sources) < 2 or arguments.has("--dry-run"):
+            return []
+        *sources, target = sources
+        if len(sources) == 1 and not target.endswith(("/", "/.", "/..")) and target not in (".", "..", "~"):
+            return [(sources[0], target)]
+        folder = target
+    return [(source, posixpath.join(folder, posixpath.basename(source.rstrip("/")))) for source in sources]
+
+
+def _move(words: list[str]) -> list[FileChange]:
+    return [FileChange(target, "move", source) for source, target in _transfers(words)]
+
+
+def _copy(words: list[str]) -> list[FileChange]:
+    return [FileChange(target, "create") for _, target in _transfers(words)]
+
+
+_COMMANDS: dict[str, Callable[[list[str]], list[FileChange]]] = {
+    "tee": _tee,
+    "touch": _touch,
+    "truncate": _truncate,
+    "rm": _remove,
+    "unlink": _remove,
+    "sed": _edit_in_place,
+    "perl": _edit_in_place,
+    "mv": _move,
+    "cp": _copy,
+}
+
+
+@cache
+def _bash() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+def shell_changes(script: str, nesting: int = 0) -> list[FileChange]:
+    if nesting > _MAX_SHELLS_WITHIN_SHELLS or not _MAY_CHANGE_A_FILE.search(script):
+        return []
+    changes = []
+    # Each shell has a working folder of its own, which `cd` changes for what follows in that shell.
+    stack = [(Parser(_bash()).parse(script.encode()).root_node, [""], False)]
+    while stack:
+        node, folder, conditional = stack.pop()
+        found = _redirect(node) if node.type == "file_redirect" else []
+        if node.type == "command":
+            found = _command(_words(node), folder, nesting)
+        changes += [_within(folder[0], change, conditional) for change in found if not change.path.startswith(_NOT_FILES)]
+        stack += reversed(list(_below(node, folder, conditional)))
+    return [change for change in changes if change.path]
+
+
+def _below(node: Node, folder: list[str], conditional: bool) -> Iterator[tuple[Node, list[str], bool]]:
+    if node.type == "function_definition":
+        return
+    folder = folder.copy() if node.type in _SUBSHELLS else folder
+    for child in node.children:
+        conditional |= child.type == "||" or (node.type in _BRANCHES and child.type in ("then", "do_group", "case_item"))
+        if child.is_named:
+            yield child, folder, conditional
+
+
+def _within(folder: str, change: FileChange, conditional: bool) -> FileChange:
+    def resolve(path: str) -> str:
+        return path if not folder or not path or path.startswith(("~", "$")) else posixpath.join(folder, path)
+
+    moved_from = change.moved_from and resolve(change.moved_from)
+    conditional |= change.conditional
+    return replace(change, path=resolve(change.path), moved_from=moved_from, conditional=conditional)
+
+
+def _word(node: Node) -> str:
+    text = (node.text or b"").decode(errors="replace")
+    try:
+        words = shlex.split(text) if len(text) < 10_000 else []
+    except ValueError:
+        return text
+    return words[0] if len(words) == 1 else text[1:-1] if node.type in ("string", "raw_string") else text
+
+
+def _redirect(node: Node) -> list[FileChange]:
+    target = node.child_by_field_name("destination")
+    operators = {child.type for child in node.children} & _WRITING_REDIRECTS
+    if target is None or not operators or target.type == "process_substitution":
+        return []
+    path = _word(target)
+    return [] if ">&" in operators and (path.isdigit() or path == "-") else [FileChange(path, "update")]
+
+
+def _words(command: Node) -> list[str]:
+    nodes = [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
+    if (statement := command.parent) and statement.type == "redirected_statement":
+        # The grammar gives a redirect the words that follow it, as in `rm 2>/dev/null a`.
+        for redirect in statement.children_by_field_name("redirect"):
+            nodes += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
+    return [_word(node) for node in nodes if node.type != "process_substitution"]
+
+
+def _command(words: list[str], folder: list[str], nesting: int) -> list[FileChange]:
+    while words and (wrapper := posixpath.basename(words[0])) in _WRAPPERS:
+        if wrapper == "command" and words[1:2] in (["-v"], ["-V"]):
+            return []
+        words = words[1:]
+        while words and (words[0].startswith("-") or "=" in words[0] or words[0][:1].isdigit()):
+            words = words[2 if words[0] in _WRAPPERS[wrapper] else 1 :]
+    name, rest = posixpath.basename(words[0]) if words else "", words[1:]
+    if name == "cd" and (operands := _arguments(rest).operands):
+        target = operands[0]
+        folder[0] = "" if target == "-" else target if target[:1] in "~$" else posixpath.join(folder[0], target)
+    elif name in _SHELLS and (arguments := _arguments(rest, ("-o",))).has("-c") and arguments.operands:
+        return shell_changes(arguments.operands[0], nesting + 1)
+    elif name in _COMMANDS and not {"--help", "--version"} & set(rest):
+        return _COMMANDS[name](rest)
+    return []

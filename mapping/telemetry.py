@@ -1,0 +1,101 @@
+"""The distinct spans and log records of some OTLP, whatever order and batches they came in."""
+
+import hashlib
+from collections.abc import Iterable
+
+from msgspec import Struct
+from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
+from opentelemetry.proto.trace.v1 import trace_pb2
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+
+from mapping.items import (
+    Gap,
+    Item,
+    Log,
+    Origin,
+    Resource,
+    Span,
+    digest_of,
+    read_log,
+    read_resource,
+    read_scope,
+    read_span,
+)
+from mapping.json_values import dump
+
+
+class Batch(Struct, frozen=True):
+    message: ResourceSpans | ResourceLogs
+    sender: str | None = None
+    """Whom the receiver itself authenticated."""
+
+
+class Telemetry(Struct, frozen=True):
+    spans: list[Span]
+    logs: list[Log]
+    conflicts: list[Gap]
+    files_seen: bool
+    """Whether this process read the cited files itself, and did not only hear of them."""
+
+    @property
+    def items(self) -> list[Item]:
+        return [*self.spans, *self.logs]
+
+    @property
+    def snapshot(self) -> str | None:
+        """The session of which this is one state, if it is a transcript that may grow."""
+        return min(filter(None, (item.origin.resource.snapshot for item in self.items)), default=None)
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same distinct items, so that a resend can be told from news."""
+        names = [span.trace_id + span.span_id + span.source.sha256 for span in self.spans]
+        names += [log.digest for log in self.logs]
+        names += [gap.details["sha256"] for gap in self.conflicts]
+        return hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()
+
+
+def collect(batches: Iterable[Batch], *, files_seen: bool = False) -> Telemetry:
+    resources: dict[bytes, Resource] = {}
+    spans: dict[tuple[str, str], list[tuple[Span, trace_pb2.Span]]] = {}
+    logs: dict[str, Log] = {}
+    for batch in batches:
+        message = batch.message
+        # A newer exporter's fields survive protobuf but not JSON, and must not make the two hash differently.
+        message.DiscardUnknownFields()
+        key = message.resource.SerializeToString()
+        resource = resources.get(key) or resources.setdefault(key, read_resource(message.resource))
+        if isinstance(message, ResourceSpans):
+            for scope_spans in message.scope_spans:
+                origin = Origin(resource, read_scope(scope_spans.scope), batch.sender)
+                for raw in scope_spans.spans:
+                    span = read_span(raw, origin)
+                    spans.setdefault((span.trace_id, span.span_id), []).append((span, raw))
+        else:
+            for scope_logs in message.scope_logs:
+                origin = Origin(resource, read_scope(scope_logs.scope), batch.sender)
+                for record in scope_logs.log_records:
+                    log = read_log(record, origin)
+                    known = logs.setdefault(log.digest, log)
+                    if known is not log:
+                        logs[log.digest] = min(known, log, key=_precedence)
+    conflicts: list[Gap] = []
+    chosen = [copies[0][0] if len(copies) == 1 else _choose(copies, conflicts) for copies in spans.values()]
+    return Telemetry(chosen, list(logs.values()), conflicts, files_seen)
+
+
+def _precedence(item: Item) -> str:
+    """Picks among equal items by where they came from, so that the order of arrival does not."""
+    origin = item.origin
+    return dump([origin.resource.attributes, origin.scope, origin.sender, item.source])
+
+
+def _choose(copies: list[tuple[Span, trace_pb2.Span]], conflicts: list[Gap]) -> Span:
+    """Of the spans with one id, the one that ends last. Each that differs from it is noted."""
+    versions: dict[str, Span] = {}
+    for span, raw in sorted(copies, key=lambda copy: _precedence(copy[0])):
+        versions.setdefault(digest_of(raw, cited=True) if span.source.file else span.source.sha256, span)
+    *others, last = sorted(versions, key=lambda digest: (versions[digest].end, digest))
+    span = versions[last]
+    conflicts += [Gap("conflict", {"trace-id": span.trace_id, "span-id": span.span_id, "sha256": one}) for one in others]
+    return span

@@ -1,0 +1,76 @@
+"""Splits telemetry into what becomes one vCon each: a conversation, a snapshot, or a trace that names neither."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from mapping.dialects.conversation import conversation_in
+from mapping.dialects.messages import MessageReader
+from mapping.dialects.reading import read_step
+from mapping.items import Gap, Item, Log, Span
+from mapping.session.reconstruct import is_from_agent
+from mapping.telemetry import Telemetry
+
+_Key = tuple[str, ...]
+
+
+class Unit(Struct, frozen=True):
+    conversation: str | None
+    telemetry: Telemetry
+
+
+def split(telemetry: Telemetry) -> list[Unit]:
+    """The units that hold something from an AI agent, in the order in which they began."""
+    traces: dict[str, list[Item]] = {}
+    for item in telemetry.items:
+        # A log record with no trace stands alone until its conversation is known.
+        traces.setdefault(item.trace_id or (item.digest if isinstance(item, Log) else ""), []).append(item)
+    groups: dict[tuple[str | None, _Key], list[Item]] = {}
+    for items in traces.values():
+        groups.setdefault(_unit_of(items), []).extend(items)
+    conflicts: dict[str, list[Gap]] = {}
+    for gap in telemetry.conflicts:
+        conflicts.setdefault(gap.details["trace-id"], []).append(gap)
+    units = []
+    for (conversation, _), items in sorted(groups.items(), key=lambda pair: (min(i.start for i in pair[1]), pair[0][1])):
+        if any(is_from_agent(read_step(item, MessageReader())) for item in items):
+            spans = [item for item in items if isinstance(item, Span)]
+            logs = [item for item in items if isinstance(item, Log)]
+            gaps = [gap for trace in {span.trace_id for span in spans} for gap in conflicts.get(trace, ())]
+            units.append(Unit(conversation, Telemetry(spans, logs, gaps, telemetry.files_seen)))
+    return units
+
+
+def merge(units: Iterable[Unit]) -> Telemetry:
+    parts = [unit.telemetry for unit in units]
+    return Telemetry(
+        [span for part in parts for span in part.spans],
+        [log for part in parts for log in part.logs],
+        [gap for part in parts for gap in part.conflicts],
+        all(part.files_seen for part in parts),
+    )
+
+
+def _unit_of(items: list[Item]) -> tuple[str | None, _Key]:
+    trace_id = items[0].trace_id
+    if snapshot := next(filter(None, (item.origin.resource.snapshot for item in items)), None):
+        return snapshot, ("snapshot", trace_id)
+    for item in _from_the_top(items):
+        resource = item.origin.resource
+        if conversation := conversation_in(item.attributes) or conversation_in(resource.attributes):
+            return conversation, ("conversation", item.origin.sender or "", resource.service or "", conversation)
+    return None, ("trace", trace_id)
+
+
+def _from_the_top(items: list[Item]) -> list[Item]:
+    """The items of one trace, those nearest the root first."""
+    spans = {item.span_id: item for item in items if isinstance(item, Span)}
+    children: dict[str | None, list[Item]] = {}
+    for item in sorted(items, key=lambda item: (item.start, item.span_id, item.source.sha256)):
+        parent = item.parent_id if isinstance(item, Span) else item.span_id
+        children.setdefault(parent if parent in spans else None, []).append(item)
+    ordered = children.pop(None, [])
+    for item in ordered:
+        if isinstance(item, Span):
+            ordered += children.pop(item.span_id, [])
+    return ordered + [item for cycle in children.values() for item in cycle]

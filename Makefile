@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo run test lint bench
+
+run: .venv/has-runtime
+	$(BIN)/vac-receiver serve
+
+demo: .venv/has-demo
+	$(BIN)/python -m examples.demo
+
+test: .venv/has-dev
+	$(BIN)/pytest --numprocesses=auto --dist=worksteal
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-dev .venv/mlflow/bin/mlflow
+	$(BIN)/python -m bench
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+		--editable '.$(if $(filter runtime,$*),,[$*])'
+	touch $@
+
+# MLflow pins libraries that the product also uses, so it gets an environment of its own.
+.venv/mlflow/bin/mlflow:
+	$(PYTHON) -m venv .venv/mlflow
+	.venv/mlflow/bin/pip install --quiet --disable-pip-version-check 'mlflow==3.18.*'

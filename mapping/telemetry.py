@@ -97,5 +97,7 @@ def _choose(copies: list[tuple[Span, trace_pb2.Span]], conflicts: list[Gap]) -> 
         versions.setdefault(digest_of(raw, cited=True) if span.source.file else span.source.sha256, span)
     *others, last = sorted(versions, key=lambda digest: (versions[digest].end, digest))
     span = versions[last]
-    conflicts += [Gap("conflict", {"trace-id": span.trace_id, "span-id": span.span_id, "sha256": one}) for one in others]
+    conflicts += [
+        Gap("conflict", {"trace-id": span.trace_id, "span-id": span.span_id, "sha256": one}) for one in others
+    ]
     return span

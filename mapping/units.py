@@ -32,7 +32,9 @@ def split(telemetry: Telemetry) -> list[Unit]:
     for gap in telemetry.conflicts:
         conflicts.setdefault(gap.details["trace-id"], []).append(gap)
     units = []
-    for (conversation, _), items in sorted(groups.items(), key=lambda pair: (min(i.start for i in pair[1]), pair[0][1])):
+    for (conversation, _), items in sorted(
+        groups.items(), key=lambda pair: (min(i.start for i in pair[1]), pair[0][1])
+    ):
         if any(is_from_agent(read_step(item, MessageReader())) for item in items):
             spans = [item for item in items if isinstance(item, Span)]
             logs = [item for item in items if isinstance(item, Log)]

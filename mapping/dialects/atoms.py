@@ -14,7 +14,7 @@ class Atom(Struct, frozen=True, kw_only=True, gc=False):
     time: int = 0
 
 
-class Speech(Atom):
+class Speech(Atom, frozen=True):
     """Adjacent blocks of one message. `parts` is set where they are more than text."""
 
     text: str
@@ -25,44 +25,44 @@ class Speech(Atom):
         return self.parts or self.text
 
 
-class Prompt(Speech):
+class Prompt(Speech, frozen=True):
     pass
 
 
-class Reply(Speech):
+class Reply(Speech, frozen=True):
     pass
 
 
-class Instruction(Speech):
+class Instruction(Speech, frozen=True):
     """A system prompt."""
 
 
-class Note(Atom):
+class Note(Atom, frozen=True):
     """A message that neither the user nor the model wrote, such as a framework's retelling of a step."""
 
     role: str
     content: Any
 
 
-class Thought(Atom):
+class Thought(Atom, frozen=True):
     text: str
     encrypted: str | None = None
 
 
-class Call(Atom):
+class Call(Atom, frozen=True):
     id: str | None
     name: str
     arguments: Any
 
 
-class Result(Atom):
+class Result(Atom, frozen=True):
     id: str | None
     name: str | None
     output: Any
     failed: bool = False
 
 
-class Finish(Atom):
+class Finish(Atom, frozen=True):
     """Why the model stopped."""
 
     reason: str

@@ -155,7 +155,7 @@ class MessageReader:
     def read(self, value: Any, role: str, resource: Resource) -> tuple[list[Atom], bool]:
         """The atoms, and whether they are all of the value."""
         if not isinstance(value, str):
-            return read_messages(value, role, resource), True
+            return _read_attribute(value, role, resource), True
         recent = self._recent.get(role) or self._recent.setdefault(role, deque(maxlen=4))
         known, rest = _beyond(value, resource, recent)
         if rest is None:
@@ -168,12 +168,17 @@ class MessageReader:
             messages = None
         if not isinstance(messages, list | dict):
             return read_messages(value, role, resource), True
-        if role == "system" and not any("role" in as_object(one) for one in as_list(messages)):
-            messages = {"role": role, "parts": messages}
-        atoms = known + read_messages(messages, role, resource)
+        atoms = known + _read_attribute(messages, role, resource)
         if atoms and role != "assistant" and value.startswith("[") and value.endswith("]"):
             recent.appendleft((value[:-1], resource, atoms))
         return atoms, True
+
+
+def _read_attribute(value: Any, role: str, resource: Resource) -> list[Atom]:
+    """System instructions are a list of parts, where the other attributes are lists of messages."""
+    if role == "system" and not any("role" in as_object(one) for one in as_list(value) or [value]):
+        value = {"role": role, "parts": value}
+    return read_messages(value, role, resource)
 
 
 def _beyond(

@@ -73,7 +73,7 @@ class _Body:
                 continue
             party, start = self._parties[entry.agent], timestamp(entry.time)
             for text in entry.spoken or ():
-                turn = {"type": "text", "start": start, "parties": [0, party]}
+                turn: Json = {"type": "text", "start": start, "parties": [0, party]}
                 if entry.type == "user":
                     self._prompt = len(self.dialog)
                 else:

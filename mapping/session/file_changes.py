@@ -76,7 +76,9 @@ def _editor(arguments: Json) -> list[FileChange]:
 
 def _patch(arguments: Json) -> list[FileChange]:
     changes: list[FileChange] = []
-    for action, path in _PATCH_HEADER.findall(as_text(first(arguments, "patch", "input", "patchText", "command")) or ""):
+    for action, path in _PATCH_HEADER.findall(
+        as_text(first(arguments, "patch", "input", "patchText", "command")) or ""
+    ):
         if action != "Move to":
             changes.append(FileChange(path, _PATCH_OPERATIONS[action]))
         elif changes:

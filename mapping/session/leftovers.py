@@ -24,7 +24,9 @@ def attach_leftovers(nodes: list[Node], entries: list[Entry]) -> None:
         elif isinstance(item, Log) and (entry := node.primary.entry):
             logs.setdefault(entry, []).append(attributes)
     for entry, attribute_sets in logs.items():
-        entry.attributes = _union([entry.attributes or {}, *attribute_sets], entry.span.attributes if entry.span else {})
+        entry.attributes = _union(
+            [entry.attributes or {}, *attribute_sets], entry.span.attributes if entry.span else {}
+        )
 
 
 def _said_by(entries: list[Entry]) -> Said:

@@ -50,12 +50,13 @@ def _merge(first: Node, second: Node) -> None:
     if isinstance(kept, ToolRun) and isinstance(other, ToolRun):
         kept.failed |= other.failed
         kept.arguments_cut |= other.arguments_cut
+        kept.delegation = other.delegation or kept.delegation
     elif isinstance(kept, Exchange) and isinstance(other, Exchange):
         _merge_exchanges(kept, other)
 
 
 def _merge_exchanges(kept: Exchange, other: Exchange) -> None:
-    if kept.inputs and len(other.inputs) > len(kept.inputs) or len(other.outputs) > len(kept.outputs) > 0:
+    if len(other.inputs) > len(kept.inputs) > 0 or len(other.outputs) > len(kept.outputs) > 0:
         kept.echoes |= kept.content
     if len(other.inputs) > len(kept.inputs):
         kept.inputs, kept.delta, kept.cut = _cited(other.inputs, other), other.delta, other.cut

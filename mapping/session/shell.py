@@ -68,7 +68,9 @@ def _tee(words: list[str]) -> list[FileChange]:
 
 def _touch(words: list[str]) -> list[FileChange]:
     arguments = _arguments(words, ("-d", "-t", "-r", "--date", "--reference"))
-    return [FileChange(path, "update" if arguments.has("-c", "--no-create") else "create") for path in arguments.operands]
+    return [
+        FileChange(path, "update" if arguments.has("-c", "--no-create") else "create") for path in arguments.operands
+    ]
 
 
 def _truncate(words: list[str]) -> list[FileChange]:
@@ -141,7 +143,9 @@ def shell_changes(script: str, nesting: int = 0) -> list[FileChange]:
         found = _redirect(node) if node.type == "file_redirect" else []
         if node.type == "command":
             found = _command(_words(node), folder, nesting)
-        changes += [_within(folder[0], change, conditional) for change in found if not change.path.startswith(_NOT_FILES)]
+        changes += [
+            _within(folder[0], change, conditional) for change in found if not change.path.startswith(_NOT_FILES)
+        ]
         stack += reversed(list(_below(node, folder, conditional)))
     return [change for change in changes if change.path]
 
@@ -151,7 +155,9 @@ def _below(node: Node, folder: list[str], conditional: bool) -> Iterator[tuple[N
         return
     folder = folder.copy() if node.type in _SUBSHELLS else folder
     for child in node.children:
-        conditional |= child.type == "||" or (node.type in _BRANCHES and child.type in ("then", "do_group", "case_item"))
+        conditional |= child.type == "||" or (
+            node.type in _BRANCHES and child.type in ("then", "do_group", "case_item")
+        )
         if child.is_named:
             yield child, folder, conditional
 

@@ -34,7 +34,10 @@ class Resent(Struct, frozen=True):
 
 def cut_into_turns(atoms: list[Atom]) -> list[Resent]:
     starts = [index for index, atom in enumerate(atoms) if type(atom) is Prompt]
-    if any(type(atom) in (Reply, Thought, Call, Result) for atom in atoms[: starts[0] if starts else None]) or not starts:
+    if (
+        any(type(atom) in (Reply, Thought, Call, Result) for atom in atoms[: starts[0] if starts else None])
+        or not starts
+    ):
         starts.insert(0, 0)
     return [
         Resent(atom.text.strip() if isinstance(atom := atoms[start], Prompt) else None, start, stop)

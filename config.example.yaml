@@ -73,7 +73,7 @@ webhook:
     max_attempts: null               # null never gives up
     initial_backoff_seconds: 1
     max_backoff_seconds: 60
-  dead_letter_path: dlq
+  dead_letter_path: dlq              # a copy of each dead letter; false keeps them in the store alone
 
 conserver:
   base_url: null

@@ -1,10 +1,11 @@
-"""POST a vCon, and sort the failures into those worth retrying and the rest."""
+"""POST a body, and sort the failures into those worth retrying and the rest."""
 
 import asyncio
 import contextlib
 import io
 import os
 import re
+import ssl
 import time
 import urllib.request
 from collections.abc import Callable
@@ -56,13 +57,21 @@ def retry_after(header: str | None) -> float | None:
 class Poster:
     """Keeps connections to one URL. `explain` may draw a reason that is safe to log from a refusal's body."""
 
-    def __init__(self, url: URL, timeout_seconds: float, explain: Callable[[bytes], str] = lambda _: "") -> None:
+    def __init__(
+        self,
+        url: URL,
+        timeout_seconds: float,
+        explain: Callable[[bytes], str] = lambda _: "",
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self._tls = tls
         self._url = url
         self._timeout = timeout_seconds
         self._explain = explain
         self._session: aiohttp.ClientSession | None = None
 
-    async def post(self, body: bytes, headers: dict[str, str]) -> None:
+    async def post(self, body: bytes, headers: dict[str, str]) -> bytes:
+        """Returns the body of a 2xx answer."""
         self._session = self._session or self._connect()
         data = body if len(body) < LARGE else io.BytesIO(body)
         try:
@@ -81,6 +90,7 @@ class Poster:
                 permanent=400 <= status < 500 and status not in _WORTH_RETRYING,
                 retry_after=retry_after(response.headers.get("Retry-After")),
             )
+        return answer
 
     async def close(self) -> None:
         if self._session:
@@ -92,7 +102,7 @@ class Poster:
         direct = urllib.request.proxy_bypass(self._url.host or "")
         return aiohttp.ClientSession(
             # The caller limits its deliveries. A second queue here would count against their timeouts.
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls or True),
             headers={"Content-Type": "application/json", "User-Agent": "vac-receiver", "Accept-Encoding": "identity"},
             timeout=aiohttp.ClientTimeout(total=self._timeout),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -1,7 +1,17 @@
-"""How long to wait before the next attempt."""
+"""How long to wait before the next attempt, and how a command with no store behind it retries."""
 
+import asyncio
+import logging
 import random
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
+from sinks.base import DeliveryError
+
+T = TypeVar("T")
+
+ATTEMPTS = 5
+FIRST_WAIT = 1.0
 LONGEST_RETRY_AFTER = 3600.0
 """One wrong header should not hold a record back for days."""
 
@@ -10,3 +20,18 @@ def backoff(attempt: int, initial: float, maximum: float, retry_after: float | N
     """Seconds to wait after failed attempt number `attempt`, counted from 1. Never less than `retry_after`."""
     ceiling = min(maximum, initial * 2.0 ** min(attempt - 1, 64))
     return max(random.uniform(ceiling / 2, ceiling), min(retry_after or 0, LONGEST_RETRY_AFTER))
+
+
+async def persevere(action: Callable[[], Awaitable[T]]) -> T:
+    """Raises the `DeliveryError` that is permanent, or the last one."""
+    attempt = 1
+    while True:
+        try:
+            return await action()
+        except DeliveryError as error:
+            if error.permanent or attempt == ATTEMPTS:
+                raise
+            wait = backoff(attempt, FIRST_WAIT, 60, error.retry_after)
+            attempt += 1
+            logging.getLogger(__name__).warning("%r; attempt %d of %d in %.1f s", str(error), attempt, ATTEMPTS, wait)
+            await asyncio.sleep(wait)

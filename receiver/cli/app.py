@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,7 +30,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Print the 
 
 
 # Command modules import their machinery inside the function, so that loading them all stays cheap.
-for _, name, _ in pkgutil.iter_modules(commands.__path__):
+for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):
     command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
     app.command(name)(command)
     if name in ALIASES:
@@ -37,7 +38,9 @@ for _, name, _ in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # With no arguments, vcon-vac-adapter runs its daemon.
+    bare_adapter = Path(sys.argv[0]).name == "vac-adapter" and len(sys.argv) == 1
     try:
-        app()
+        app(["daemon"] if bare_adapter else None)
     except (ReceiverError, RecordError, ShimError, StoreError, OSError) as error:
         sys.exit(f"error: {visible(str(error))}")

@@ -134,7 +134,13 @@ class Retry(Section):
 class Webhook(Section):
     endpoints: tuple[Endpoint, ...] = ()
     retry: Retry = Retry()
-    dead_letter_path: UserPath = Path("dlq")
+    dead_letter_path: UserPath | None = Path("dlq")
+    """None, written `false`, keeps dead letters in the store alone, for a replica with no disk that lasts."""
+
+    @field_validator("dead_letter_path", mode="before")
+    @classmethod
+    def _false_is_none(cls, path: object) -> object:
+        return None if str(path).lower() == "false" else path
 
 
 class Conserver(Section):

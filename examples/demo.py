@@ -1,0 +1,94 @@
+"""Starts a receiver in a temporary folder, runs the example agent against it, and shows the vCon that arrives."""
+
+import contextlib
+import http.client
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+COMMAND = str(Path(sysconfig.get_path("scripts")) / "vac-receiver")
+ROOT = Path(__file__).parents[1]
+PATIENCE_SECONDS = 60
+
+
+def clean_environment() -> dict[str, str]:
+    """Without the caller's own settings, which could send the demo to their real model, store or sinks."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(("VAC_", "OTEL_", "OPENAI_"))}
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def is_ready(port: int) -> bool:
+    with contextlib.suppress(OSError), contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, 5)) as probe:
+        probe.request("GET", "/readyz")
+        return probe.getresponse().status == 200
+    return False
+
+
+def wait_for(condition: Callable[[], object], failure: str, folder: Path) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            sys.exit(f"{(folder / 'log').read_text()}\n{failure}")
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def receiver(folder: Path, **settings: str) -> Iterator[str]:
+    """Runs `vac-receiver serve` in the folder, and gives its OTLP/HTTP endpoint. `settings` are VAC_* variables."""
+    http_port, grpc_port, health_port = free_ports(3)
+    variables = {
+        "VAC_OTLP__HTTP": f"127.0.0.1:{http_port}",
+        "VAC_OTLP__GRPC": f"127.0.0.1:{grpc_port}",
+        "VAC_SERVER__PORT": str(health_port),
+        "VAC_ASSEMBLY__GRACE_SECONDS": "0.5",
+    }
+    environment = clean_environment() | variables | settings
+    with (
+        (folder / "log").open("ab") as log,
+        subprocess.Popen([COMMAND, "serve"], cwd=folder, env=environment, stdout=log, stderr=log) as process,
+    ):
+        try:
+            wait_for(lambda: process.poll() is not None or is_ready(health_port), "the receiver is not ready", folder)
+            if process.returncode is not None:
+                sys.exit(f"{(folder / 'log').read_text()}\nthe receiver stopped")
+            yield f"http://127.0.0.1:{http_port}"
+        finally:
+            process.terminate()
+
+
+def run_agent(endpoint: str) -> None:
+    environment = clean_environment() | {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint}
+    command = [sys.executable, "-m", "examples.agent"]
+    subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.DEVNULL, check=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(prefix="vac-demo-") as name:
+        folder = Path(name)
+        subprocess.run([COMMAND, "keygen", "--out", folder], capture_output=True, check=True)
+        with receiver(
+            folder,
+            VAC_VCON__SIGNING__PRIVATE_KEY_PATH="private.pem",
+            VAC_VCON__SIGNING__CERTIFICATE_PATH="certificate.pem",
+        ) as endpoint:
+            print(f"A receiver is listening. Running examples/agent.py with OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}")
+            run_agent(endpoint)
+            wait_for(lambda: any(folder.glob("vcons/*.vcon.json")), "no vCon arrived", folder)
+        vcon = str(next(folder.glob("vcons/*.vcon.json")).relative_to(folder))
+        for arguments in (["show", vcon], ["verify", vcon, "--key", "certificate.pem"]):
+            print("\n$ vac-receiver", *arguments, flush=True)
+            subprocess.run([COMMAND, *arguments], cwd=folder, check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""`vac-receiver convert`."""
+
+import gc
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from receiver.cli.inputs import Inputs, Paths, Platform, counted, say
+from receiver.errors import ReceiverError
+
+if TYPE_CHECKING:
+    from mapping.record.signing import Signer
+    from sinks.base import Sink
+
+
+def convert(
+    paths: Paths,
+    out: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE|DIR/|-",
+            help="FILE takes one vCon. DIR/ takes one for each conversation or unnamed trace; - prints those as lines.",
+        ),
+    ],
+    platform: Platform = None,
+    granularity: Annotated[
+        Literal["session", "per_tool_call"], typer.Option(help="One agent trace in all, or one for each tool call.")
+    ] = "session",
+    vac_encoding: Annotated[Literal["json", "cbor"], typer.Option(help="How the VAC record is encoded.")] = "json",
+    string_bodies: Annotated[
+        bool, typer.Option("--string-bodies", help="Write JSON bodies as strings, for older consumers.")
+    ] = False,
+    critical_agent_session: Annotated[
+        bool, typer.Option("--critical-agent-session", help="List agent_session among the critical extensions.")
+    ] = False,
+    no_lawful_basis: Annotated[
+        bool, typer.Option("--no-lawful-basis", help="Attach no lawful basis, whatever LAWFUL_BASIS says.")
+    ] = False,
+    sign_key: Annotated[Path | None, typer.Option(metavar="PEM", help="Sign with this RSA or P-256 key.")] = None,
+    sign_cert: Annotated[
+        Path | None, typer.Option(metavar="PEM", help="The key's certificate or chain. Self-signed when left out.")
+    ] = None,
+    post: Annotated[
+        bool, typer.Option("--post", help="Also deliver each vCon: five attempts, then a dead letter in ./dlq.")
+    ] = False,
+    webhook_url: Annotated[str | None, typer.Option(metavar="URL", help="The webhook for --post.")] = None,
+    webhook_secret: Annotated[
+        str | None, typer.Option(metavar="SECRET", envvar="VCON_WEBHOOK_HMAC_SECRET", help="Its HMAC secret.")
+    ] = None,
+    conserver_url: Annotated[str | None, typer.Option(metavar="URL", help="The conserver for --post.")] = None,
+    conserver_token: Annotated[
+        str | None, typer.Option(metavar="TOKEN", envvar="CONSERVER_API_TOKEN", help="Its API token.")
+    ] = None,
+    ingress_list: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One of its ingress lists. Repeat for more.")
+    ] = None,
+) -> None:
+    """Turn transcripts, API logs and span files into vCons, with no running receiver."""
+    from mapping.record.options import RecordOptions
+    from receiver import lawful_basis
+    from receiver.cli.outlets import Courier, Output
+    from receiver.conversion import assemble_each, assemble_one
+    from sinks.base import Parcel
+
+    sinks = _sinks(webhook_url, webhook_secret, conserver_url, conserver_token, ingress_list or []) if post else []
+    if not post and (webhook_url or conserver_url):
+        say("nothing is delivered without --post")
+    signer = _signer(sign_key, sign_cert)
+    basis = None if no_lawful_basis else lawful_basis.resolve()
+    options = RecordOptions(granularity, vac_encoding, string_bodies, critical_agent_session, basis)
+    inputs, output = Inputs(paths, platform), Output(out)
+    if output.path and output.path.resolve() in (path.resolve() for path in inputs.files):
+        raise ReceiverError(f"--out {out} would overwrite an input")
+
+    # A record is millions of objects and no cycles, which the collector would walk again and again.
+    gc.set_threshold(1_000_000)
+    written = 0
+    with Courier(sinks) as courier:
+        for one in (assemble_one if output.is_file else assemble_each)(inputs.read(), options):
+            data = signer.sign(one.vcon, datetime.now(UTC)) if signer else one.vcon.data
+            parcel = Parcel(one.vcon.uuid, one.session_id, one.created_at, data)
+            output.write(parcel)
+            courier.post(parcel)
+            written += 1
+    if not written and not inputs.failed:
+        raise ReceiverError(f"{inputs.name}: nothing from an AI agent in it")
+    if written and not no_lawful_basis:
+        lawful_basis.warn_once(basis)
+    inputs.conclude(f"{counted(written, 'vCon')} written" + (f", {courier.dead} not delivered" if post else ""))
+    if courier.dead:
+        raise typer.Exit(1)
+
+
+def _signer(key: Path | None, certificate: Path | None) -> "Signer | None":
+    if key is None:
+        if certificate:
+            raise typer.BadParameter("--sign-cert needs --sign-key")
+        return None
+    from receiver.keys import load_signer
+
+    return load_signer(key, certificate)
+
+
+def _sinks(
+    webhook: str | None, secret: str | None, conserver: str | None, token: str | None, lists: list[str]
+) -> "list[Sink]":
+    from sinks.conserver import ConserverSink
+    from sinks.http import check_header_value, check_url
+    from sinks.webhook import WebhookSink
+
+    sinks: list[Sink] = []
+    if webhook:
+        sinks.append(WebhookSink(_checked("--webhook-url", check_url, webhook), secret))
+    if conserver:
+        token = token and _checked("--conserver-token", check_header_value, token)
+        sinks.append(ConserverSink(_checked("--conserver-url", check_url, conserver), token, ingress_lists=lists))
+    if not sinks:
+        raise typer.BadParameter("--post needs --webhook-url or --conserver-url")
+    if conserver and not lists:
+        say("with no --ingress-list, the conserver lets a vCon expire after an hour")
+    return sinks
+
+
+def _checked(flag: str, check: Callable[[str], str], value: str) -> str:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None

@@ -1,0 +1,123 @@
+"""Builds the OTLP that docs/shims.md describes."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, Status
+
+from vac_shims.attributes import Attributes, set_value
+from vac_shims.capture import Capture
+from vac_shims.json_text import Json, dump, well_formed
+from vac_shims.records import File, Record
+
+SCOPE = "vac_shims"
+
+
+def trace_id(*names: str) -> bytes:
+    return _digest(names)[:16]
+
+
+def span_id(*names: str) -> bytes:
+    """From the source's own ids, so that it is the same on every run and while the source grows."""
+    return _digest(names)[:8]
+
+
+def _digest(names: tuple[str, ...]) -> bytes:
+    return hashlib.sha256("\0".join(names).encode(errors="replace")).digest()
+
+
+def put(attributes: Attributes, values: Mapping[str, Any]) -> None:
+    """Adds attributes. None is left out, and an object or array becomes JSON text."""
+    add = attributes.add
+    for key, value in values.items():
+        if type(value) is str:
+            add(key=key).value.string_value = value
+        elif isinstance(value, dict | list):
+            add(key=key).value.string_value = dump(value).decode()
+        elif value is not None:
+            set_value(add(key=key).value, value)
+
+
+class Citations:
+    """The files that some telemetry was read from, numbered as they are first cited."""
+
+    def __init__(self) -> None:
+        self.files: dict[File, int] = {}
+
+    def index(self, file: File) -> int:
+        return self.files.setdefault(file, len(self.files))
+
+    def cite(self, record: Record) -> Json:
+        """A value for `vac.source`."""
+        file = self.index(record.file)
+        return {"sha256": record.sha256, "file": file, "offset": record.offset, "length": record.length}
+
+    def named(self) -> dict[str, File]:
+        """Files that share a name are told apart by their paths."""
+        named: dict[str, File] = {}
+        for file in self.files:
+            named[well_formed(str(file.path)) if file.name in named else file.name] = file
+        return named
+
+    def resource_attributes(self, gaps: list[Json]) -> Json:
+        files = [file.description | {"name": name} for name, file in self.named().items()]
+        gaps = [gap | {"file": index} for file, index in self.files.items() for gap in file.gaps] + gaps
+        return {"vac.files": files or None, "vac.gaps": gaps or None}
+
+    def capture(self, batches: list[ResourceSpans | ResourceLogs]) -> Capture:
+        return Capture(batches, {name: file.path for name, file in self.named().items()})
+
+
+class Builder(Citations):
+    """The spans and log records of one trace. Times are Unix nanoseconds, or 0 where the source gives none."""
+
+    def __init__(self, trace: bytes) -> None:
+        super().__init__()
+        self.trace = trace
+        self.gaps: list[Json] = []
+        self._spans = ResourceSpans()
+        self._logs = ResourceLogs()
+        self._add_span = self._spans.scope_spans.add(scope={"name": SCOPE}).spans.add
+        self._add_log = self._logs.scope_logs.add(scope={"name": SCOPE}).log_records.add
+
+    def span(
+        self,
+        operation: str,
+        subject: str | None,
+        own: bytes,
+        parent: bytes | None,
+        start: int,
+        end: int,
+        attributes: Mapping[str, Any],
+        error: str | None = None,
+    ) -> Span:
+        """A span of a GenAI operation on a model, tool or agent. Any `error`, even "", marks it as failed.
+
+        Add the root last: a receiver that sees it takes the trace to be complete.
+        """
+        span = self._add_span(
+            trace_id=self.trace,
+            span_id=own,
+            parent_span_id=parent,
+            name=f"{operation} {subject}" if subject else operation,
+            kind=Span.SPAN_KIND_CLIENT if operation == "chat" else Span.SPAN_KIND_INTERNAL,
+            start_time_unix_nano=start,
+            end_time_unix_nano=end,
+        )
+        put(span.attributes, {"gen_ai.operation.name": operation, **attributes})
+        if error is not None:
+            span.status.code, span.status.message = Status.STATUS_CODE_ERROR, error
+        return span
+
+    def event(self, name: str, span: bytes, time: int, attributes: Mapping[str, Any]) -> None:
+        """A log record, which becomes a `system-event` of the agent that `span` belongs to."""
+        log = self._add_log(trace_id=self.trace, span_id=span, event_name=name, time_unix_nano=time)
+        put(log.attributes, attributes)
+
+    def finish(self, resource: Mapping[str, Any]) -> Capture:
+        """Adds `vac.files` and `vac.gaps` to the resource's attributes."""
+        put(self._spans.resource.attributes, {**resource, **self.resource_attributes(self.gaps)})
+        self._logs.resource.CopyFrom(self._spans.resource)
+        return self.capture([self._logs, self._spans] if self._logs.scope_logs[0].log_records else [self._spans])

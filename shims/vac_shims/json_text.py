@@ -1,0 +1,52 @@
+"""JSON as producers really write it, read into values that protobuf and JSON can both carry."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def parse(text: str | bytes | memoryview) -> Any:
+    """Raises ValueError for anything but JSON in UTF-8. A lone surrogate becomes U+FFFD, and NaN becomes "NaN"."""
+    try:
+        try:
+            return _decode(text)
+        except (msgspec.DecodeError, UnicodeEncodeError):
+            text = text if isinstance(text, str) else str(text, "utf-8-sig")
+            lenient = json.loads(text, parse_constant=str, parse_float=_finite, strict=False)
+            return json.loads(well_formed(json.dumps(lenient, ensure_ascii=False)))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _finite(literal: str) -> float | str:
+    return number if math.isfinite(number := float(literal)) else literal
+
+
+def well_formed(text: str) -> str:
+    """The text with U+FFFD for each surrogate, which UTF-8 cannot hold."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def dump(value: Any) -> bytes:
+    return _encode(value)
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""

@@ -1,0 +1,120 @@
+"""Spans and log records as the Python SDK's console exporters and Phoenix write them, respelled as OTLP/JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vac_shims.errors import ShimError
+from vac_shims.json_text import Json, as_list, as_object, as_text
+from vac_shims.times import nanoseconds
+
+_COLUMN = "attributes."
+_SPAN_KIND = "openinference.span.kind"
+_TIMES = {"start_time": "start_time_unix_nano", "end_time": "end_time_unix_nano"}
+_OTLP_SPAN_TIMES = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
+_OTLP_LOG_TIMES = frozenset({"timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano"})
+# OpenInference sends these as JSON text, which Phoenix parses.
+_KEPT_WHOLE = ("metadata", "tool.parameters", "json_schema")
+
+
+def is_span(value: Json) -> bool:
+    has_id = "spanId" in value or "span_id" in value or "context.span_id" in value
+    has_id = has_id or "span_id" in as_object(value.get("context"))
+    return has_id and ("name" in value or "start_time" in value or not _OTLP_SPAN_TIMES.isdisjoint(value))
+
+
+def is_log(value: Json) -> bool:
+    return not _OTLP_LOG_TIMES.isdisjoint(value) or ("observed_timestamp" in value and "body" in value)
+
+
+def resource_of(holder: Json) -> Json:
+    return as_object(holder.get("resource"))
+
+
+def scope_of(holder: Json) -> Any:
+    return holder.get("scope") or holder.get("instrumentation_scope") or holder.get("instrumentationLibrary")
+
+
+def as_otlp(item: Json) -> Json:
+    if "start_time" in item or "context" in item or "context.span_id" in item:
+        return _span(item)
+    return _log(item) if "observed_timestamp" in item else item
+
+
+def _span(span: Json) -> Json:
+    context = as_object(span.get("context"))
+    status = as_object(span.get("status"))
+    return {
+        **{key: context.get(key) or span.get(f"context.{key}") or span.get(key) for key in ("trace_id", "span_id")},
+        **{otlp: _time(span, key) for key, otlp in _TIMES.items()},
+        "parent_span_id": _present(span.get("parent_id") or span.get("parent_span_id")),
+        "name": span.get("name"),
+        "kind": span.get("kind"),
+        "status": {
+            "code": status.get("status_code") or status.get("code") or span.get("status_code"),
+            "message": _present(status.get("description") or status.get("message") or span.get("status_message")),
+        },
+        "attributes": _phoenix_attributes(span)
+        if "span_kind" in span or "context.span_id" in span
+        else span.get("attributes"),
+        "events": [
+            event | {"time_unix_nano": _time(event, "timestamp")}
+            for event in map(as_object, as_list(span.get("events")))
+        ],
+        "links": [
+            link | as_object(link.get("context")) | {"trace_state": None}
+            for link in map(as_object, as_list(span.get("links")))
+        ],
+    }
+
+
+def _log(log: Json) -> Json:
+    return log | {
+        "time_unix_nano": _time(log, "timestamp"),
+        "observed_time_unix_nano": _time(log, "observed_timestamp"),
+        "body": _wrapped(log.get("body")),
+        "severity_number": as_text(log.get("severity_number")).rpartition(" ")[2].rstrip(">")
+        or log.get("severity_number"),
+        "dropped_attributes_count": log.get("dropped_attributes"),
+        "flags": log.get("trace_flags"),
+        # The exporter writes zeros for a record outside any span.
+        **{key: None for key in ("trace_id", "span_id") if not as_text(log.get(key)).strip("0x")},
+    }
+
+
+def _wrapped(body: Any) -> Any:
+    return {"kvlistValue": {"values": body}} if isinstance(body, dict) else body
+
+
+def _time(holder: Json, key: str) -> int:
+    time = nanoseconds(holder.get(key))
+    if not time and _present(holder.get(key)):
+        raise ShimError(f'"{key}" is neither an ISO 8601 time nor a Unix time')
+    return time
+
+
+def _present(cell: Any) -> Any:
+    """A dataframe's empty cell is null or NaN."""
+    return None if cell == "NaN" else cell
+
+
+def _phoenix_attributes(span: Json) -> Json:
+    attributes = dict(_flattened("", as_object(span.get("attributes"))))
+    for column, cell in span.items():
+        if column.startswith(_COLUMN) and _present(cell) is not None:
+            # A column with empty cells holds its whole numbers as floats.
+            whole = isinstance(cell, float) and cell.is_integer() and "token_count" in column
+            attributes.update(_flattened(column.removeprefix(_COLUMN), int(cell) if whole else cell))
+    if span.get("span_kind") not in (None, "UNKNOWN"):
+        attributes.setdefault(_SPAN_KIND, span["span_kind"])
+    return attributes
+
+
+def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Undoes Phoenix's nesting of dotted attribute names."""
+    if isinstance(value, list) and value and all(isinstance(one, dict) for one in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict) and not key.endswith(_KEPT_WHOLE):
+        for name, inner in value.items():
+            yield from _flattened(f"{key}.{name}" if key else name, inner)
+    elif value is not None:
+        yield key, value

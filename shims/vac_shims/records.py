@@ -1,0 +1,176 @@
+"""The JSON objects of a file, each with its own bytes.
+
+A file may hold one object, an array of them, JSON Lines, or indented documents one after another, and may be gzipped.
+All of these are objects with brackets, commas and white space between them, so one loop reads them all.
+"""
+
+import gzip
+import hashlib
+import re
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+
+from vac_shims.errors import ShimError
+from vac_shims.json_text import Json, as_list, parse, well_formed
+
+# A transcript may open with many lines of bookkeeping before its first message.
+HEAD_RECORDS = 200
+
+_GZIP = b"\x1f\x8b"
+_BETWEEN = re.compile(rb"(?:[\s,\[\]\x1e]|\xef\xbb\xbf)*+")
+_TO_BRACKET = re.compile(rb'(?:[^"{}]++|"(?:[^"\\\n]++|\\.)*+")*+(?:\{|(\})(\s*+\{)?)')
+_MEMBERS = msgspec.json.Decoder(dict[str, Raw]).decode
+_ELEMENTS = msgspec.json.Decoder(list[Raw]).decode
+# What `parse` forgives and msgspec does not, and stand-ins of the same length, so that offsets stay true.
+_STAND_INS = {b"NaN": b"111", b"Infinity": b"11111111", b"\\ud": b"\\u0", b"\\uD": b"\\u0", b"\t": b" ", b"\0": b" "}
+
+
+class File:
+    """A file that is read once, when first needed. Its methods raise ShimError if it cannot be read."""
+
+    def __init__(self, path: Path, name: str | None = None) -> None:
+        self.path = path
+        self.name = well_formed(name or path.name)
+        self.gaps: list[Json] = []
+        """What could not be read. A capture that cites the file declares these."""
+
+    @cached_property
+    def stored(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            raise ShimError(f"cannot be read: {error.strerror}") from None
+
+    @cached_property
+    def data(self) -> bytes:
+        """The content, unpacked. Offsets count in this."""
+        try:
+            return gzip.decompress(self.stored) if self.stored.startswith(_GZIP) else self.stored
+        except (OSError, EOFError, zlib.error) as error:
+            raise ShimError(f"is a damaged gzip file: {error}") from None
+
+    @cached_property
+    def description(self) -> Json:
+        return {"name": self.name, "sha256": hashlib.sha256(self.stored).hexdigest(), "size": len(self.stored)}
+
+    def head(self) -> Iterator[Json]:
+        """The first objects, by which a platform is recognised."""
+        return (record.value for record in islice(self.records(), HEAD_RECORDS))
+
+    def records(self) -> Iterator["Record"]:
+        """Every object, in order. Each pass starts `gaps` anew."""
+        data, position, line_end = self.data, 0, -1
+        self.gaps = []
+        while (start := _skip(data, position)) < len(data):
+            record = None
+            if start > line_end:
+                line_end = found if (found := data.find(b"\n", start)) >= 0 else len(data)
+                record = self._record(start, _trimmed(data, line_end))
+            if record is None and (end := _object_end(data, start)):
+                record = self._record(start, end)
+            if record is None:
+                position = _next_object(data, start)
+                self.undecodable(start, _trimmed(data, position) - start, "not a JSON object")
+            else:
+                position = start + record.length
+                yield record
+
+    def undecodable(self, offset: int, length: int, reason: str) -> None:
+        self.gaps.append({"kind": "undecodable", "offset": offset, "length": length, "reason": reason})
+
+    def _record(self, start: int, end: int) -> "Record | None":
+        text = memoryview(self.data)[start:end]
+        if not text or text[0] != ord("{") or text[-1] != ord("}"):
+            return None
+        try:
+            try:
+                value = parse(text)
+            except UnicodeDecodeError:
+                value = parse(str(text, "utf-8", "replace"))
+                self.undecodable(start, end - start, "bytes that are not UTF-8 were replaced by U+FFFD")
+        except ValueError:
+            return None
+        return Record(value, self, start, end - start)
+
+
+class Record(Struct, frozen=True, gc=False):
+    value: Json
+    file: File
+    offset: int
+    length: int
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(memoryview(self.file.data)[self.offset : self.offset + self.length]).hexdigest()
+
+    def undecodable(self, reason: str) -> None:
+        """Declares that this is JSON, but nothing that its shim can read."""
+        self.file.undecodable(self.offset, self.length, reason)
+
+    def members(self, key: str) -> list["Record"]:
+        """The objects in the array under a key, each with its own bytes. Anything else there is declared a gap."""
+        values = as_list(self.value.get(key))
+        if not values:
+            return []
+        text = self.file.data[self.offset : self.offset + self.length]
+        try:
+            array = _MEMBERS(text)[key]
+        except (ValueError, msgspec.DecodeError):
+            text = _strict(text)
+            try:
+                array = _MEMBERS(text)[key]
+            except (ValueError, msgspec.DecodeError):
+                self.undecodable("not JSON")
+                return []
+        members, position = [], text.find(array)
+        for value, element in zip(values, _ELEMENTS(array), strict=True):
+            position = text.find(element, position)
+            if isinstance(value, dict):
+                members.append(Record(value, self.file, self.offset + position, len(element)))
+            else:
+                self.file.undecodable(self.offset + position, len(element), "not a JSON object")
+            position += len(element)
+        return members
+
+
+def _strict(text: bytes) -> bytes:
+    for lenient, stand_in in _STAND_INS.items():
+        text = text.replace(lenient, stand_in)
+    return text
+
+
+def _skip(data: bytes, position: int) -> int:
+    return between.end() if (between := _BETWEEN.match(data, position)) else position
+
+
+def _trimmed(data: bytes, end: int) -> int:
+    while data[end - 1] in b" \t\r\n,":
+        end -= 1
+    return end
+
+
+def _object_end(data: bytes, start: int) -> int | None:
+    """Where the braces that open at `start` close."""
+    depth, position = 0, start
+    while data[start] == ord("{") and (bracket := _TO_BRACKET.match(data, position)):
+        depth += -1 if bracket[1] else 1
+        if depth == 0:
+            return bracket.end(1)
+        if bracket[2]:
+            # No object holds "}{", so this one was cut short, and the search has run on into those that follow.
+            break
+        position = bracket.end()
+    return None
+
+
+def _next_object(data: bytes, start: int) -> int:
+    """After damage, the next line that opens an object and is not indented as a part of the damaged one would be."""
+    before = data[data.rfind(b"\n", 0, start) + 1 : start]
+    found = re.compile(rb"\n[ \t]{0,%d}(?:\[\s*)?\{" % (len(before) - len(before.lstrip()))).search(data, start)
+    return found.start() if found else len(data)

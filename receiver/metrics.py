@@ -1,0 +1,105 @@
+"""Every metric that the service exports. No label holds anything that a sender chose."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from store.model import Queue, Summary
+
+SIGNALS = ("traces", "logs", "metrics")
+REQUEST_REFUSALS = (
+    "undecodable",
+    "unauthenticated",
+    "too_large",
+    "unsupported",
+    "too_slow",
+    "overloaded",
+    "store_full",
+    "store_unavailable",
+    "stopping",
+    "internal",
+)
+_SECONDS = (0.002, 0.01, 0.05, 0.25, 1, 5, 30, 120)
+
+
+class Metrics:
+    """Labelled series start at zero, so that an alert on a counter's increase sees its first event."""
+
+    def __init__(self, sinks: Iterable[str] = ()) -> None:
+        self.registry = CollectorRegistry()
+        self._sinks = set(sinks)
+        ProcessCollector(registry=self.registry)
+        counter, gauge = self._counter, self._gauge
+
+        self.accepted = counter("vac_items_accepted", "Spans and log records that were stored.", signal=SIGNALS[:2])
+        self.refused = counter(
+            "vac_items_refused", "Items named in a partial success.", reason=("invalid_id", "undecodable")
+        )
+        self.dropped = counter(
+            "vac_items_dropped", "Items that no vCon can hold.", reason=("metric", "no_trace_or_conversation")
+        )
+        self.repaired = counter("vac_items_repaired", "Items that were kept, with their invalid UTF-8 replaced.")
+        self.refused_requests = counter("vac_requests_refused", "Requests refused whole.", reason=REQUEST_REFUSALS)
+        self.in_flight = gauge("vac_in_flight_bytes", "Bytes of requests that are not yet answered.")
+
+        self.open_traces = gauge("vac_open_traces", "Traces that wait for more spans.")
+        self.waiting = gauge("vac_waiting_units", "Traces and conversations that are open, or wait for assembly.")
+        self.parked = gauge("vac_parked_units", "Traces and conversations that could not be mapped.")
+        self.built = counter("vcons_built", "vCons that were assembled and stored.")
+        self.skipped = counter(
+            "vac_units_skipped", "Closed units that gave no vCon.", reason=("unchanged", "no_agent", "interrupted")
+        )
+        self.failed = counter("vac_assembly_failures", "Failed attempts to assemble.", reason=("raised", "worker_died"))
+        self.worker_restarts = counter("vac_worker_restarts", "Assembly workers that had to be replaced.")
+        self.assembly_seconds = self._histogram("vac_assembly_seconds", "Time to map and sign one unit.")
+
+        self.delivered = counter("vcons_delivered", "vCons that a sink took.", endpoint=self._sinks)
+        self.delivery_failures = counter("vac_delivery_failures", "Failed attempts to deliver.", endpoint=self._sinks)
+        self.dead_lettered = counter("vcons_dlq", "Deliveries that were given up.")
+        self.delivery_seconds = self._histogram("vac_delivery_seconds", "Time of one attempt to deliver.", "endpoint")
+        self.outbox_depth = gauge("vac_outbox_depth", "vCons that wait for a sink.", "endpoint")
+        self.outbox_age = gauge("vac_outbox_oldest_seconds", "How long the oldest of them has waited.", "endpoint")
+        self.dead_letters = gauge("vac_dead_letters", "Dead letters that wait for `replay`.", "endpoint")
+
+        self.store_up = gauge("vac_store_up", "1 while the store can be written.")
+        self.store_errors = counter("vac_store_errors", "Store operations that failed.")
+        self.store_bytes = gauge("vac_store_bytes", "Bytes in use in the store.")
+        self.store_max_bytes = gauge("vac_store_max_bytes", "store.max_mb, in bytes.")
+        self.purged = counter("vac_units_purged", "Units whose telemetry was removed.", reason=("retention", "space"))
+        self.moved_out = counter("vac_vcons_moved_out", "Queued vCons that left a full store for files.")
+        self.clock_skew = gauge("vac_clock_skew_seconds", "The time of day, less the clock that deadlines use.")
+
+        self.healthy = gauge("vac_healthy", "1 while every internal loop is alive.")
+        self.certificate_expiry = gauge(
+            "vac_signing_certificate_expiry_seconds", "Time until the certificate expires; NaN with signing off."
+        )
+        self.certificate_expiry.set(math.nan)
+
+    def show(self, summary: Summary) -> None:
+        """Sets the gauges that are counted in the store."""
+        self.open_traces.set(summary.open_traces)
+        self.waiting.set(summary.waiting_units)
+        self.parked.set(summary.parked_units)
+        self.clock_skew.set(time.time() - summary.clock)
+        queues = {queue.sink: queue for queue in summary.queues}
+        self._sinks |= queues.keys()
+        for sink in self._sinks:
+            queue = queues.get(sink) or Queue(sink)
+            self.outbox_depth.labels(sink).set(queue.queued)
+            self.outbox_age.labels(sink).set(queue.oldest_seconds)
+            self.dead_letters.labels(sink).set(queue.dead)
+
+    def _counter(self, name: str, meaning: str, **label: Iterable[str]) -> Counter:
+        counter = Counter(name, meaning, list(label), registry=self.registry)
+        for values in label.values():
+            for value in values:
+                counter.labels(value)
+        return counter
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, registry=self.registry)
+
+    def _histogram(self, name: str, meaning: str, *labels: str) -> Histogram:
+        return Histogram(name, meaning, labels, registry=self.registry, buckets=_SECONDS)

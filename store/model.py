@@ -1,0 +1,161 @@
+"""What goes into a store, and what comes out."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+Signal = Literal["traces", "logs"]
+
+REPLAYED = 0.0
+"""The time at which whatever `replay` revives is due, which is before everything else."""
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    """When units close, and for how long they are kept. Times are seconds."""
+
+    grace: float
+    idle: float
+    conversation_idle: float
+    retention: float
+    remembered: float
+    """For how long a unit's key and last uuid outlive its closing."""
+    lease: float
+    unit_bytes: int
+    attempts: int
+
+
+class Group(NamedTuple):
+    """A conversation, or the session of a snapshot."""
+
+    key: str
+    name: str
+    """For people to read in `status`."""
+
+
+Node = tuple[bytes, bytes, bool, Group | None]
+"""A span's id, its parent's id, whether that parent is remote, and the conversation that it names.
+
+A conversation that only a log record or a resource names is a node with no id.
+"""
+
+
+class Piece(Struct, gc=False):
+    """What one request holds of one trace."""
+
+    trace: str
+    signal: Signal
+    data: bytes
+    outline: list[Node]
+    sender: str | None = None
+    files_seen: bool = False
+    snapshot: Group | None = None
+    traceless: bool = False
+    """Log records with no trace id, whose `trace` is their conversation's key."""
+
+
+class Claim(Struct, frozen=True, gc=False):
+    """A closed unit, leased for assembly."""
+
+    unit: int
+    lease: int
+    name: str
+    pieces: list[int]
+    size: int
+    full: bool
+    """Whether these pieces reach the size limit, so that anything more continues in another vCon."""
+    attempt: int
+    last_uuid: str | None
+    fingerprint: str | None
+    amends: str | None
+    continues: str | None
+    superseded: dict[str, str]
+    """The uuids of the amended version's copies, by redaction."""
+    version: int
+
+
+class Copy(Struct, frozen=True, gc=False):
+    """The bytes that some sinks get."""
+
+    uuid: str
+    redaction: str
+    sinks: list[str]
+    data: bytes
+
+
+class Built(Struct, frozen=True, tag=True, gc=False):
+    uuid: str
+    fingerprint: str
+    session_id: str
+    created_at: str
+    copies: list[Copy]
+
+
+class Skipped(Struct, frozen=True, tag=True, gc=False):
+    reason: Literal["unchanged", "no_agent", "interrupted"]
+    """A resend; nothing from an AI agent; or trouble that is not the unit's own, so that it is due again."""
+
+
+class Failed(Struct, frozen=True, tag=True, gc=False):
+    error: str
+    certain: bool
+    """Whether the same data would fail again, so that further attempts are pointless."""
+
+
+Outcome = Built | Skipped | Failed
+
+
+class Delivery(Struct, frozen=True, gc=False):
+    """One vCon, leased for one sink."""
+
+    id: int
+    lease: int
+    vcon: int
+    attempt: int
+    uuid: str
+    session_id: str
+    created_at: str
+    redaction: str
+    size: int
+    data: bytes | None
+    """None once the bytes have moved out to a dead-letter file."""
+    sha256: str | None
+    """Of the bytes that moved out."""
+
+
+class Receipt(Struct, frozen=True, gc=False):
+    """How a delivery went. With an error and no `retry_in`, it is a dead letter."""
+
+    delivery: Delivery
+    error: str | None = None
+    retry_in: float | None = None
+
+
+class Queue(Struct, frozen=True):
+    sink: str
+    queued: int = 0
+    dead: int = 0
+    moved_out: int = 0
+    oldest_seconds: float = 0.0
+    error: str | None = None
+    """Why an attempt at one of the queued vCons failed."""
+
+
+class Summary(Struct, frozen=True):
+    open_traces: int
+    waiting_units: int
+    parked_units: int
+    queues: list[Queue]
+    clock: float
+
+
+class Parked(Struct, frozen=True):
+    name: str
+    size: int
+    error: str
+
+
+class DeadLetter(Struct, frozen=True):
+    uuid: str
+    sink: str
+    attempts: int
+    error: str

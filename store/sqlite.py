@@ -1,0 +1,157 @@
+"""The store in one SQLite file, which one process serves from."""
+
+import contextlib
+import fcntl
+import functools
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self, cast
+
+import aiosqlite
+import msgspec
+
+from store.database import Clock, Mode, Row, T, Transaction, Work
+from store.errors import StoreError, StoreUnavailableError
+from store.migrations import migrate, require_current
+
+_DIALECT = {
+    "id": "INTEGER PRIMARY KEY",
+    "bytes": "BLOB",
+    "sequence": "CREATE TABLE sequence AS SELECT 0 AS last, 0.0 AS clock",
+}
+_PRAGMAS = """
+    PRAGMA page_size = 16384;
+    PRAGMA journal_mode = WAL;
+    PRAGMA journal_size_limit = 33554432;
+    PRAGMA secure_delete = FAST;
+    PRAGMA fullfsync = ON;
+"""
+# Short, since every other transaction waits behind one that waits for a lock.
+_BUSY_SECONDS = 0.5
+
+
+@functools.cache
+def _translate(sql: str) -> str:
+    sql = re.sub(r"= ANY\((\$\d+)\)", r"IN (SELECT value FROM json_each(\1))", sql)
+    return re.sub(r"FOR UPDATE( SKIP LOCKED)?", "", sql).replace("$", "?")
+
+
+class _Transaction:
+    def __init__(self, connection: sqlite3.Connection, now: float) -> None:
+        self._connection = connection
+        self.now = now
+
+    async def run(self, sql: str, *values: Any) -> Sequence[Row]:
+        bound = [msgspec.json.encode(value).decode() if isinstance(value, list) else value for value in values]
+        return self._connection.execute(_translate(sql), bound).fetchall()
+
+    async def many(self, sql: str, rows: Sequence[Row]) -> None:
+        self._connection.executemany(_translate(sql), rows)
+
+    async def ids(self, count: int) -> Iterator[int]:
+        [(last,)] = await self.run("UPDATE sequence SET last = last + $1, clock = $2 RETURNING last", count, self.now)
+        return iter(range(last - count + 1, last + 1))
+
+
+class _Connection(aiosqlite.Connection):
+    """Runs a whole transaction in one visit to its thread, where aiosqlite itself makes one for each statement."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(functools.partial(self._open, path), iter_chunk_size=64)
+
+    @staticmethod
+    def _open(path: Path) -> sqlite3.Connection:
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+        connection.executescript(_PRAGMAS)
+        return connection
+
+    async def transact(self, work: Work[T], mode: Mode, clock: Clock) -> T:
+        return cast(T, await self._execute(self._transact, work, mode, clock))  # type: ignore[no-untyped-call]
+
+    def _transact(self, work: Work[T], mode: Mode, clock: Clock) -> T:
+        connection = self._conn
+        connection.execute("PRAGMA synchronous = FULL" if mode == "durable" else "PRAGMA synchronous = NORMAL")
+        connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+        with connection:
+            try:
+                # Nothing that the work awaits ever suspends, so one step runs it to its end.
+                work(_Transaction(connection, clock())).send(None)
+            except StopIteration as end:
+                return cast(T, end.value)
+            raise RuntimeError("a transaction awaited something other than the database")
+
+
+class Sqlite:
+    shared = False
+    size_query = """SELECT (page_count - freelist_count) * page_size
+                    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+
+    def __init__(self, path: Path, clock: Clock | None) -> None:
+        self._path = path
+        self._clock = clock or time.time
+        self._resources = contextlib.AsyncExitStack()
+
+    @classmethod
+    async def open(cls, path: Path, *, serving: bool, clock: Clock | None) -> Self:
+        self = cls(path, clock)
+        try:
+            await self._connect(serving)
+            if clock is None:
+                self._clock = await self.transact(_steady_clock, "read")
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, OSError | sqlite3.Error):
+                raise StoreError(f"cannot open the store {path}: {error}") from error
+            raise
+        return self
+
+    async def _connect(self, serving: bool) -> None:
+        if serving:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock()
+            # SQLite gives its journal the file's own permissions.
+            self._path.touch(0o600)
+            self._path.chmod(0o600)
+        elif not self._path.exists():
+            raise StoreError(f"there is no store at {self._path}: pass the --config that `serve` runs with")
+        self._writer = cast(_Connection, await self._resources.enter_async_context(_Connection(self._path)))
+        # Reports have their own connection, so that a long one delays no acknowledgement.
+        self._reader = cast(_Connection, await self._resources.enter_async_context(_Connection(self._path)))
+        await (self.transact(_take_over, "durable") if serving else self.transact(require_current, "read"))
+
+    def _lock(self) -> None:
+        descriptor = os.open(f"{self._path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        self._resources.callback(os.close, descriptor)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError(
+                f"another vac-receiver is already using {self._path}: give each its own store.url, or share PostgreSQL"
+            ) from None
+
+    async def transact(self, work: Work[T], mode: Mode) -> T:
+        try:
+            return await (self._reader if mode == "read" else self._writer).transact(work, mode, self._clock)
+        except sqlite3.DatabaseError as error:
+            raise StoreUnavailableError(f"the store {self._path} is unavailable: {error}") from error
+
+    async def close(self) -> None:
+        await self._resources.aclose()
+
+
+async def _take_over(tx: Transaction) -> None:
+    """Whoever held a lease is gone, since this process has the file's lock."""
+    await migrate(tx, _DIALECT)
+    await tx.run("UPDATE units SET wake_at = closes_at WHERE wake_at IS NOT NULL AND lease IS NOT NULL")
+    await tx.run("UPDATE outbox SET wake_at = queued_at, lease = NULL WHERE lease IS NOT NULL")
+
+
+async def _steady_clock(tx: Transaction) -> Clock:
+    """Starts at the time of day, or where it last was if that is later, and ignores every jump from then on."""
+    [(last,)] = await tx.run("SELECT clock FROM sequence")
+    offset = float(max(tx.now, last)) - time.monotonic()
+    return lambda: offset + time.monotonic()

@@ -1,0 +1,119 @@
+"""The store's interface: the same operations, each one transaction, on either database."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+from store import assembly, buffer, outbox, report, retention
+from store.database import Clock, Database, Mode, T, Work, sqlite_path
+from store.errors import StoreError, StoreUnavailableError
+from store.model import Claim, DeadLetter, Delivery, Outcome, Parked, Piece, Receipt, Rules, Summary
+from store.sqlite import Sqlite
+
+
+class Store:
+    """Every operation may raise `StoreUnavailableError`, and may then be tried again."""
+
+    def __init__(self, database: Database, rules: Rules) -> None:
+        self._database = database
+        self.rules = rules
+        self.shared = database.shared
+        self.trouble: str | None = None
+        """Why an operation failed, until a durable one succeeds."""
+        self.on_trouble: Callable[[str], None] = lambda _: None
+        """Is told of each failure, before `trouble` is set."""
+
+    @classmethod
+    async def open(cls, url: str, rules: Rules, *, serving: bool = True, clock: Clock | None = None) -> Self:
+        """Only a process that is `serving` makes or migrates the store. Others work beside it, or without it."""
+        if path := sqlite_path(url):
+            return cls(await Sqlite.open(path, serving=serving, clock=clock), rules)
+        try:
+            from store.postgres import Postgres
+        except ModuleNotFoundError:
+            raise StoreError("a PostgreSQL store needs the extra: pip install 'vac-receiver[postgres]'") from None
+        return cls(await Postgres.open(url, serving=serving, clock=clock), rules)
+
+    async def aclose(self) -> None:
+        await self._database.close()
+
+    async def _transact(self, mode: Mode, work: Work[T]) -> T:
+        try:
+            result = await self._database.transact(work, mode)
+        except StoreUnavailableError as error:
+            self.on_trouble(str(error))
+            self.trouble = str(error)
+            raise
+        if mode == "durable":
+            self.trouble = None
+        return result
+
+    async def probe(self) -> None:
+        """Returns if the store can be reached and, after trouble, written."""
+        if self.trouble:
+            await self._transact("durable", lambda tx: tx.ids(1))
+        else:
+            await self._transact("read", lambda tx: tx.run("SELECT 1"))
+
+    async def size(self) -> int:
+        [(size,)] = await self._transact("read", lambda tx: tx.run(self._database.size_query))
+        return int(size)
+
+    async def accept(self, pieces: Sequence[Piece]) -> float:
+        """The pieces are on the disk when this returns the seconds until the first of their units closes."""
+        return await self._transact("durable", lambda tx: buffer.accept(tx, pieces, self.rules))
+
+    async def claim_units(self, count: int, size: int, *, only_replayed: bool = False) -> tuple[list[Claim], float]:
+        return await self._transact("write", lambda tx: assembly.claim(tx, self.rules, count, size, only_replayed))
+
+    async def renew_units(self, claims: Sequence[Claim]) -> None:
+        await self._transact("write", lambda tx: assembly.renew(tx, claims, self.rules))
+
+    async def finish_units(self, results: Sequence[tuple[Claim, Outcome]]) -> set[int]:
+        # Durable, or a power cut could have one vCon signed twice and delivered in two forms.
+        return await self._transact("durable", lambda tx: assembly.finish(tx, results, self.rules))
+
+    async def claim_deliveries(
+        self, sink: str, count: int, size: int, *, only_replayed: bool = False
+    ) -> tuple[list[Delivery], float]:
+        return await self._transact("write", lambda tx: outbox.claim(tx, sink, self.rules, count, size, only_replayed))
+
+    async def renew_deliveries(self, deliveries: Sequence[Delivery]) -> None:
+        await self._transact("write", lambda tx: outbox.renew(tx, deliveries, self.rules.lease))
+
+    async def release_deliveries(self, deliveries: Sequence[Delivery]) -> None:
+        await self._transact("write", lambda tx: outbox.renew(tx, deliveries, 0))
+
+    async def settle(self, receipts: Sequence[Receipt]) -> list[str]:
+        # A file may be the only copy, and is deleted on the strength of this commit.
+        moved_out = any(receipt.delivery.data is None for receipt in receipts)
+        return await self._transact("durable" if moved_out else "write", lambda tx: outbox.settle(tx, receipts))
+
+    async def backlog(self, healthy_sinks: list[str], size: int) -> list[tuple[int, str, bytes]]:
+        return await self._transact("read", lambda tx: outbox.backlog(tx, healthy_sinks, size))
+
+    async def move_out(self, hashes: dict[int, str]) -> None:
+        await self._transact("write", lambda tx: outbox.move_out(tx, hashes))
+
+    async def purge(self, shortfall: int | None = None) -> int:
+        return await self._transact("write", lambda tx: retention.purge(tx, self.rules, shortfall))
+
+    async def next_purge(self) -> float:
+        return await self._transact("read", retention.next_purge)
+
+    async def forget(self, allowance: int | None = None) -> int:
+        return await self._transact("write", lambda tx: retention.forget(tx, allowance))
+
+    async def unpark(self, names: list[str] | None = None) -> list[str]:
+        return await self._transact("durable", lambda tx: assembly.unpark(tx, names))
+
+    async def revive(self, sinks: Mapping[str, str], uuids: list[str] | None = None) -> list[tuple[str, str]]:
+        return await self._transact("durable", lambda tx: outbox.revive(tx, sinks, uuids))
+
+    async def summary(self) -> Summary:
+        return await self._transact("read", report.summary)
+
+    async def parked(self) -> list[Parked]:
+        return await self._transact("read", report.parked)
+
+    async def dead_letters(self) -> list[DeadLetter]:
+        return await self._transact("read", report.dead_letters)

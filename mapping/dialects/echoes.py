@@ -10,6 +10,8 @@ from mapping.items import Event, Resource
 from mapping.json_values import Json, bounded, dump, structured
 
 _SAID = object()
+# A shorter text may be a name or a setting that only happens to recur.
+_LONG_TEXT = 80
 _MESSAGE_LABELS = {"role", "id", "finish_reason"}
 
 
@@ -61,6 +63,10 @@ class Said:
             if all(one is _SAID for one in fields.values()):
                 return _SAID
             return {key: "[in the entries]" if one is _SAID else one for key, one in fields.items()}
+        if isinstance(value, str) and len(value) >= _LONG_TEXT:
+            known = value.strip() in self._texts
+            self.add(value)
+            return _SAID if known else value
         return value
 
 

@@ -11,7 +11,13 @@ DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 MESSAGE_KEYS = ("gen_ai.system_instructions", "gen_ai.input.messages", "gen_ai.output.messages")
 
 _MODEL_OPERATIONS = frozenset({"chat", "text_completion", "generate_content", "completion"})
-_OTHER_KINDS = {"retrieval": "RETRIEVER", "embeddings": "EMBEDDING", "embedding": "EMBEDDING", "rerank": "RERANKER"}
+_OTHER_KINDS = {
+    "retrieval": "RETRIEVER",
+    "embeddings": "EMBEDDING",
+    "embedding": "EMBEDDING",
+    "rerank": "RERANKER",
+    "guardrail": "GUARDRAIL",
+}
 # These put their own name where the model's provider belongs.
 _FRAMEWORKS = frozenset({"strands-agents", "gcp.vertex.agent", "langchain"})
 _ECHOES = (*MESSAGE_KEYS, "pydantic_ai.all_messages", "traceloop.entity.input", "traceloop.entity.output")

@@ -99,9 +99,14 @@ def _read_blocks(blocks: list[Any], speaker: type[Speech], resource: Resource) -
                 atoms += _speech(adjacent, speaker, resource)
                 adjacent = []
             atoms.append(_placed(action, block, resource))
-        elif block is not None:
+        elif block is not None and not _is_placeholder(block):
             adjacent.append(block)
     return atoms + _speech(adjacent, speaker, resource) if adjacent else atoms
+
+
+def _is_placeholder(block: Any) -> bool:
+    """The Vercel AI SDK leaves an empty `custom` part where a provider's own data was."""
+    return isinstance(block, dict) and block.get("type") == "custom" and block.keys() <= {"type", "kind"}
 
 
 def _speech(blocks: list[Any], speaker: type[Speech], resource: Resource) -> list[Atom]:

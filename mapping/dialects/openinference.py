@@ -78,7 +78,9 @@ def _inputs(call: ModelCall, request: Any, resource: Resource) -> list[Atom]:
     listed = listed or read_messages(call.take("llm.prompts"), "user", resource)
     raw = read_request(request, resource)
     whole_request = not (isinstance(request, str) and request.startswith(("{", "[")))
-    if raw and whole_request and (call.item.dropped or not listed):
+    # A request that holds only the `repr` of each message reads as so many prompts.
+    has_roles = {type(atom) for atom in raw} != {Prompt} or {type(atom) for atom in listed} <= {Prompt}
+    if raw and whole_request and has_roles and (call.item.dropped or not listed):
         if not any(isinstance(atom, Instruction) for atom in raw):
             call.instructions = [atom for atom in listed if isinstance(atom, Instruction)]
         return raw

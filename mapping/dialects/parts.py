@@ -51,7 +51,7 @@ def tool_output(value: Any) -> Any:
     if isinstance(value, list) and len(value) == 1 and isinstance(block := value[0], dict):
         text = text_of(block)
         if text is not None and {key for key in block if block[key]} <= {"type", "text", "content", "cache_control"}:
-            return text
+            return text if text.startswith("[") else tool_output(text)
     return bounded(value)
 
 
@@ -80,6 +80,9 @@ def read_result(part: Json) -> Result:
 def read_thought(part: Json) -> Thought:
     part = as_object(part.get("reasoningText")) or part
     words = part.get("content") or first(part, "text", "thinking", "reasoning", "summary")
+    if isinstance(words, str) and '"summary_text"' in words:
+        # Traceloop writes the Responses API's list of summaries as JSON text.
+        words = as_list(structured(words)) or words
     if not isinstance(words, str):
         words = "\n\n".join(text_of(block) or dump(block) for block in as_list(words))
     encrypted = first(part, "encrypted", "encrypted_content", "redactedContent", "signature", "data")

@@ -99,8 +99,9 @@ def _totals(usage: Usage) -> tuple[int, int]:
 def _agree(one: ModelCall, other: ModelCall) -> bool:
     if one.usage is None or other.usage is None or _totals(one.usage) == _totals(other.usage):
         return True
-    # Layers differ on whether cached input counts.
-    return one.usage.output == other.usage.output and not (one.outputs and other.outputs and _said(one) != _said(other))
+    # Layers differ on whether cached input counts, and on whether reasoning does.
+    one_side_equal = one.usage.input == other.usage.input or one.usage.output == other.usage.output
+    return one_side_equal and not (_said(one) and _said(other) and _said(one) != _said(other))
 
 
 def _said(call: ModelCall) -> list[str]:

@@ -11,7 +11,7 @@ from mapping.session.journal import Journal
 from mapping.session.model import Agent, Entry
 from mapping.session.placement import launchers
 from mapping.session.thread import Thread
-from mapping.session.tools import Ledger
+from mapping.session.tools import Ledger, ToolCall
 from mapping.session.tree import Node, identity
 
 
@@ -57,6 +57,7 @@ class _Narrator:
         self.cast = Cast(nodes, self._launchers)
         self._threads: dict[Node | str | None, Thread] = {}
         self._answers: dict[str, Entry] = {}
+        self._delegations: dict[Node, ToolCall] = {}
 
     def begin(self, node: Node) -> None:
         step = node.step
@@ -104,6 +105,8 @@ class _Narrator:
                 node.entry.content = step.data
         else:
             self._add_event(node, step.event_type, agent).content = step.data
+        if agent and step.event_type == "handoff":
+            self.cast.note_tool_call(node, agent)
 
     def _hear(self, node: Node, step: Exchange, agent: Agent | None, thread: Thread) -> None:
         for atom in step.instructions:
@@ -143,6 +146,8 @@ class _Narrator:
             entry = self._add_event(node, "workflow" if step.workflow else "agent", agent)
             if agent is None and not step.workflow:
                 thread.unclaimed.append(entry)
+            if node.thread is node and node.run and (call := self.ledger.delegation_to(node.name, node.run)):
+                self._delegations[node], entry.parent = call, call.entry
         if not node.inputs_below:
             before = self.journal.latest
             self._hear(node, step, agent, thread)
@@ -165,6 +170,8 @@ class _Narrator:
             answer.model = step.model
         if answer and step.usage:
             answer.usage = step.usage
+        if node.run and (call := self._delegations.pop(node, None)):
+            self.ledger.end_delegation(call, node.run, node, answer.content if answer else None)
 
 
 def _agent_above(node: Node) -> Agent | None:

@@ -4,6 +4,9 @@ from mapping.dialects.atoms import Prompt
 from mapping.dialects.steps import AgentRun, Exchange, ModelCall, ToolRun
 from mapping.session.tree import Node
 
+# What a model says within one of these is a verdict or a query, and no answer to the user.
+_BEHIND_THE_SCENES = frozenset({"GUARDRAIL", "EVALUATOR", "RETRIEVER", "RERANKER"})
+
 
 def place(nodes: list[Node]) -> None:
     calls = [node for node in nodes if type(node.step) is ModelCall and not (node.merged_into or node.wrapper)]
@@ -31,6 +34,8 @@ def _inherit(node: Node) -> None:
     if parent:
         node.name, node.launch = parent.name, parent.launch
         node.thread = node.tool if type(parent.step) is ToolRun else parent.thread
+    if step.kind in _BEHIND_THE_SCENES:
+        node.thread = node
     if isinstance(step, AgentRun):
         if step.workflow:
             return

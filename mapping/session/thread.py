@@ -142,7 +142,12 @@ class Thread:
         return _squeezed(key[1]) not in _squeezed("".join(text for kind, text in said if kind is key[0])) or not key[1]
 
     def _add_words(
-        self, atom: Reply | Thought | Note, following: list[Atom], cursor: _Cursor, from_history: bool, reading: _Reading
+        self,
+        atom: Reply | Thought | Note,
+        following: list[Atom],
+        cursor: _Cursor,
+        from_history: bool,
+        reading: _Reading,
     ) -> None:
         turn, anchor = cursor.turn, self._journal.anchor
         rewritten = turn.final_reply is not None and (Reply, turn.final_reply) not in cursor.occurrences
@@ -231,7 +236,9 @@ class Thread:
                 thought.content, thought.encrypted, thought.internal = atom.text, atom.encrypted, self._internal
                 turn.said.setdefault(_key(atom), []).append(thought)
         replies = [atom for atom in atoms if isinstance(atom, Reply)]
-        entry = self._journal.add("assistant", identity(node.step.item), node, agent, time, replies[0] if replies else None)
+        entry = self._journal.add(
+            "assistant", identity(node.step.item), node, agent, time, replies[0] if replies else None
+        )
         self._speak(entry, replies)
         self.last_answer, turn.opening = entry, turn.opening or entry
         self._act(atoms, entry, _Cursor(turn), node)

@@ -25,6 +25,8 @@ class ToolCall(Struct, eq=False):
     requested: bool = False
     """Whether a message holds it."""
     run: ToolRun | None = None
+    delegated: bool = False
+    """An agent's run carries it out, and no tool's."""
     told: Result | None = None
     result: Entry | None = None
 
@@ -105,6 +107,18 @@ class Ledger:
             entry.item, entry.source = run.item, run.result_source or run.item.source
         entry.time, entry.from_history = run.end or entry.time, False
 
+    def delegation_to(self, name: str | None, caller: Node) -> ToolCall | None:
+        """The caller's open call of an agent by its name, for which some frameworks write no tool span."""
+        call = next((one for one in self.waiting(caller) if not (one.run or one.delegated) and one.is_of(name)), None)
+        if call:
+            call.delegated = True
+        return call
+
+    def end_delegation(self, call: ToolCall, caller: Node, node: Node, answer: Any) -> None:
+        if call.result is None:
+            self._add_result(call, node, node.step.end, None).content = answer
+            self.waiting(caller).pop(call, None)
+
     def tell(self, call: ToolCall | None, atom: Result, node: Node, time: int, *, from_history: bool) -> ToolCall:
         """Notes the result that a model was given for a call, or for one that is not known."""
         if call is None:
@@ -135,7 +149,8 @@ class Ledger:
                 continue
             result.failed |= run is not None and run.failed
             if run is None or run.output is None:
-                result.content = told.output if told and told.output is not None else run and run.failure
+                unless_told = run.failure if run else result.content
+                result.content = told.output if told and told.output is not None else unless_told
             elif told is None or told.output is None or told.output == run.output:
                 result.content = run.output
             elif _is_encoding_of(run.output, told.output):

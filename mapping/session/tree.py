@@ -34,7 +34,7 @@ class Node(Struct, eq=False):
     name: str | None = None
     launch: str | None = None
     thread: "Node | str | None" = None
-    """The tool run, agent run or launch whose exchange this is part of. None is the user's."""
+    """The step or launch whose exchange this is part of. None is the user's."""
     inputs_below: bool = False
     outputs_below: bool = False
 

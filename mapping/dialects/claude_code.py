@@ -3,9 +3,9 @@
 import re
 
 from mapping.dialects import genai
-from mapping.dialects.atoms import Instruction, Prompt, Reply
+from mapping.dialects.atoms import Atom, Instruction, Prompt, Reply, Result
 from mapping.dialects.messages import MessageReader
-from mapping.dialects.parts import first, tool_input
+from mapping.dialects.parts import first, tool_input, tool_output
 from mapping.dialects.steps import AgentRun, ModelCall, Other, Step, ToolRun, Usage
 from mapping.items import Item, Log, Span
 from mapping.json_values import as_count, as_object, as_text
@@ -13,6 +13,7 @@ from mapping.json_values import as_count, as_object, as_text
 _PREFIX = "claude_code."
 _WITHHELD = "<REDACTED>"
 _SHORTENED = re.compile(r'…\[\d+ chars\]"')
+_SECTION = re.compile(r"(?:\A|\n\n---\n\n)\[(?:TOOL RESULT: ([\w-]+)|USER)\]\n")
 _DELEGATING_TOOLS = ("Agent", "Task")
 # Any other query source is housekeeping, such as a title or a compaction, which the user does not see.
 _CONVERSATION_SOURCES = ("sdk", "repl_main_thread", "main", "agent", "subagent")
@@ -81,8 +82,16 @@ def _read_model_call(item: Item) -> ModelCall:
         call.outputs = [Reply(text)]
     if text := _captured(call, "user_system_prompt"):
         call.instructions = [Instruction(text)]
+    call.inputs = _results_in(as_text(attributes.get("new_context")) or "")
     call.echo("new_context")
     return call
+
+
+def _results_in(context: str) -> list[Atom]:
+    """Detailed tracing lists what is new to the model, which is the only place where some tools' output appears."""
+    _, *sections = _SECTION.split(context)
+    labelled = zip(sections[::2], sections[1::2], strict=True)
+    return [Result(call_id, None, tool_output(text)) for call_id, text in labelled if call_id]
 
 
 def _read_tool_run(item: Item) -> ToolRun:

@@ -14,6 +14,8 @@ from mapping.items import Item, Resource, Span
 from mapping.json_values import Json, as_count, as_list, as_object, as_text, structured
 
 _OTHER_KINDS = frozenset({"CHAIN", "RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR"})
+# What the OPENINFERENCE_HIDE_* settings leave in place of content.
+_WITHHELD = "__REDACTED__"
 # smolagents puts this before what the user asked.
 _TASK_LABEL = "New task:\n"
 
@@ -23,6 +25,11 @@ def read(item: Item, reader: MessageReader) -> Step | None:
     if not isinstance(kind, str) or not isinstance(item, Span):
         return None
     kind, metadata = kind.upper(), as_object(structured(item.attributes.get("metadata")))
+    if _WITHHELD in item.attributes.values():
+        item = replace(item, attributes={key: value for key, value in item.attributes.items() if value != _WITHHELD})
+    if kind == "LLM" and "._prepare" in item.name:
+        # LlamaIndex gives this kind to every method of a model's class, also those that call no model.
+        kind = "CHAIN"
     step: Step
     if kind == "LLM":
         step = _read_model_call(item, reader)
@@ -151,6 +158,9 @@ def _read_tool_run(span: Span, metadata: Json) -> ToolRun:
         run.output, run.failed, run.call_id = result.output, result.failed, result.id or run.call_id
         if message.get("artifact") is not None:
             run.echoes["output.value"] = run.content.pop("output.value")
+    elif isinstance(run.output, dict) and {"tool_name", "raw_input", "raw_output"} <= run.output.keys():
+        # LlamaIndex's wrapper.
+        run.output, run.failed = run.output["raw_output"], run.output.get("is_error") is True
     return run
 
 

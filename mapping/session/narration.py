@@ -86,7 +86,7 @@ class _Narrator:
 
     def _open_thread(self, node: Node, agent: Agent | None) -> Thread:
         thread = self._threads[node.thread] = Thread(self.journal, self.ledger, internal=node.thread is not None)
-        tool = self._launchers.get(node.launch) if node.launch else None
+        tool = self._launchers.get(node.thread) if isinstance(node.thread, str) else None
         if tool and isinstance(tool.step, ToolRun) and tool.step.delegation:
             prompt = Prompt(tool.step.delegation, source=tool.step.item.source)
             thread.hear([prompt], node, agent, delta=True)

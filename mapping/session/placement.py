@@ -78,7 +78,7 @@ def _note_what_is_below(exchanges: list[Node]) -> None:
         if step.usage or node in counted_below:
             counted_below.add(run)
         if run.thread == node.thread and not step.aside:
-            run.inputs_below |= bool(step.inputs) or node.inputs_below
+            run.inputs_below |= node.inputs_below or Prompt in map(type, step.inputs)
             run.outputs_below |= bool(step.outputs) or node.outputs_below
             if step.usage or node in counted_in_thread:
                 counted_in_thread.add(run)

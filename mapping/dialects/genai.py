@@ -4,6 +4,7 @@ from mapping.dialects import genai_legacy
 from mapping.dialects.messages import MessageReader
 from mapping.dialects.parts import tool_input, tool_output
 from mapping.dialects.steps import AgentRun, Exchange, ModelCall, Other, Step, ToolRun, Usage
+from mapping.dialects.wrappers import unwrap_output
 from mapping.items import Item, Log, Span
 from mapping.json_values import Json, as_text
 
@@ -36,7 +37,7 @@ def read(item: Item, reader: MessageReader) -> Step | None:
         step = _read_agent_run(item, reader, workflow=operation == "invoke_workflow")
     else:
         return _read_other(item, operation)
-    step.agent_name = step.agent_name or as_text(item.attributes.get("gen_ai.agent.name"))
+    step.agent_name = _agent_name(item.attributes)
     return step
 
 
@@ -47,6 +48,12 @@ def _operation(item: Item) -> str | None:
         holds_messages = item.name == DETAILS_EVENT or any(key in item.attributes for key in MESSAGE_KEYS)
         return operation or "chat" if holds_messages else None
     return operation or genai_legacy.operation(item)
+
+
+def _agent_name(attributes: Json) -> str | None:
+    return as_text(
+        attributes.get("gen_ai.agent.name") or attributes.get("traceloop.association.properties.lc_agent_name")
+    )
 
 
 def provider_of(attributes: Json) -> str | None:
@@ -121,6 +128,7 @@ def read_tool_run(item: Item) -> ToolRun | Other:
     run.arguments = tool_input(run.take("gen_ai.tool.call.arguments", "tool_arguments"))
     run.output = tool_output(run.take("gen_ai.tool.call.result", "tool_response"))
     run.failed = "error.type" in attributes or attributes.get("gen_ai.tool.status") == "error"
+    unwrap_output(run)
     if run.events or (run.arguments is None and run.output is None):
         _lift_details(run)
         genai_legacy.read_tool_messages_into(run)
@@ -135,5 +143,5 @@ def _read_other(item: Item, operation: str) -> Other:
         genai_legacy.set_message_events_aside(other)
     other.echo(*_ECHOES)
     if operation != "create_agent":
-        other.agent_name = as_text(item.attributes.get("gen_ai.agent.name"))
+        other.agent_name = _agent_name(item.attributes)
     return other

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from mapping.dialects import genai
 from mapping.dialects.atoms import Atom, Call, Instruction, Prompt, Result
 from mapping.dialects.indexed import take_list
-from mapping.dialects.messages import MessageReader, read_messages, read_request, read_response, unwrap
-from mapping.dialects.parts import first, read_result, tool_input, tool_output
+from mapping.dialects.messages import MessageReader, read_messages, read_request, read_response
+from mapping.dialects.parts import first, tool_input, tool_output
 from mapping.dialects.steps import AgentRun, ModelCall, Other, Step, ToolRun, Usage
+from mapping.dialects.wrappers import unwrap_output
 from mapping.items import Item, Resource, Span
 from mapping.json_values import Json, as_count, as_list, as_object, as_text, structured
 
@@ -153,14 +154,7 @@ def _read_tool_run(span: Span, metadata: Json) -> ToolRun:
     if isinstance(run.arguments, dict) and run.arguments.get("args") in ([], ()) and "kwargs" in run.arguments:
         run.arguments = run.arguments["kwargs"]
     run.output = tool_output(run.take("output.value"))
-    if isinstance(run.output, dict) and (message := unwrap(run.output)).get("role") == "tool":
-        result = read_result(message)
-        run.output, run.failed, run.call_id = result.output, result.failed, result.id or run.call_id
-        if message.get("artifact") is not None:
-            run.echoes["output.value"] = run.content.pop("output.value")
-    elif isinstance(run.output, dict) and {"tool_name", "raw_input", "raw_output"} <= run.output.keys():
-        # LlamaIndex's wrapper.
-        run.output, run.failed = run.output["raw_output"], run.output.get("is_error") is True
+    unwrap_output(run)
     return run
 
 

@@ -1,7 +1,7 @@
 """The entries of a session, as they are written down."""
 
 from mapping.dialects.atoms import Atom, Instruction
-from mapping.session.ids import name_based_id
+from mapping.session.ids import hint_of, name_based_id
 from mapping.session.model import Agent, Entry, EntryType
 from mapping.session.tree import Node
 
@@ -35,7 +35,7 @@ class Journal:
         if key in self._instructions:
             return None
         self._instructions.add(key)
-        entry = self.add("system-event", f"system-prompt {atom.text}", node, agent, node.step.start, atom)
+        entry = self.add("system-event", f"system-prompt {hint_of(atom.text)}", node, agent, node.step.start, atom)
         entry.name, entry.content = "system-prompt", {"content": atom.content}
         return entry
 

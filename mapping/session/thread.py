@@ -5,6 +5,7 @@ from msgspec import Struct
 from mapping.dialects.atoms import Atom, Call, Finish, Instruction, Note, Prompt, Reply, Result, Thought
 from mapping.dialects.messages import plain_text
 from mapping.json_values import Json
+from mapping.session.ids import hint_of
 from mapping.session.journal import Journal
 from mapping.session.model import Agent, Entry, EntryType
 from mapping.session.tools import Ledger, ToolCall
@@ -103,9 +104,9 @@ class Thread:
         entry.spoken = [atom.text] if atom.text and not self._internal else None
         turn.prompt, turn.opening = atom.text.strip(), entry
 
-    def _add(self, type: EntryType, key: str, atom: Atom, from_history: bool, reading: _Reading) -> Entry:
+    def _add(self, type: EntryType, text: str, atom: Atom, from_history: bool, reading: _Reading) -> Entry:
         time = 0 if from_history else reading.node.step.start
-        entry = self._journal.add(type, key, reading.node, reading.agent, time, atom)
+        entry = self._journal.add(type, hint_of(text), reading.node, reading.agent, time, atom)
         entry.from_history = from_history
         if reading.agent is None:
             self.unclaimed.append(entry)
@@ -165,7 +166,7 @@ class Thread:
             turn.answered_by.add(reading.agent)
         else:
             role = atom.role if isinstance(atom, Note) else "assistant"
-            entry = self._add("system-event", f"message {_key(atom)[1]}", atom, from_history, reading)
+            entry = self._add("system-event", _key(atom)[1], atom, from_history, reading)
             entry.name, entry.content = "message", {"role": role, "content": atom.content}
         turn.said.setdefault(_key(atom), []).append(entry)
         turn.opening = turn.opening or entry
@@ -232,7 +233,7 @@ class Thread:
         time = node.step.end or node.step.start
         for atom in atoms:
             if isinstance(atom, Thought):
-                thought = self._journal.add("reasoning", atom.text, node, agent, time, atom)
+                thought = self._journal.add("reasoning", hint_of(atom.text), node, agent, time, atom)
                 thought.content, thought.encrypted, thought.internal = atom.text, atom.encrypted, self._internal
                 turn.said.setdefault(_key(atom), []).append(thought)
         replies = [atom for atom in atoms if isinstance(atom, Reply)]

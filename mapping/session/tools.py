@@ -1,6 +1,5 @@
 """Pairs the three reports of a tool call: the model's request, the tool's own span, and the result sent back."""
 
-import hashlib
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from mapping.dialects.parts import tool_output
 from mapping.dialects.steps import ToolRun
 from mapping.json_values import dump
 from mapping.session.file_changes import changes_of
+from mapping.session.ids import hint_of
 from mapping.session.journal import Journal
 from mapping.session.model import UNKNOWN, Agent, Entry
 from mapping.session.tree import Node
@@ -45,6 +45,7 @@ class Ledger:
         self._ids: dict[str, int] = {}
         self._waiting: dict[Node | str | None, dict[ToolCall, None]] = {}
         self._of_run: dict[Node, ToolCall] = {}
+        self._uncalled: dict[str, ToolCall] = {}
 
     def with_id(self, call_id: str | None) -> list[ToolCall]:
         return self._by_id.get(call_id, []) if call_id else []
@@ -54,7 +55,7 @@ class Ledger:
         return self._waiting.setdefault(node.thread, {})
 
     def _open(self, source_id: str | None, fallback: Any) -> ToolCall:
-        name = source_id or "call-" + hashlib.sha256(dump(fallback).encode()).hexdigest()[:16]
+        name = source_id or f"call-{hint_of(dump(fallback))}"
         # Some models number their calls afresh in every reply.
         self._ids[name] = count = self._ids.get(name, 0) + 1
         call = ToolCall(name if count == 1 else f"{name}~{count}", source_id, None)
@@ -122,8 +123,8 @@ class Ledger:
     def tell(self, call: ToolCall | None, atom: Result, node: Node, time: int, *, from_history: bool) -> ToolCall:
         """Notes the result that a model was given for a call, or for one that is not known."""
         if call is None:
-            name = "result-" + hashlib.sha256(dump([atom.name, atom.output]).encode()).hexdigest()[:16]
-            call = next(iter(self.with_id(name)), None) or self._open(atom.id or name, None)
+            report = dump([atom.id, atom.name, atom.output])
+            call = self._uncalled[report] = self._uncalled.get(report) or self._open(atom.id, report)
         if call.result is None:
             self._add_result(call, node, time, atom).from_history = from_history and call.run is None
         assert call.result is not None

@@ -73,7 +73,8 @@ class Citations:
 class Builder(Citations):
     """The spans and log records of one trace. Times are Unix nanoseconds, or 0 where the source gives none."""
 
-    def __init__(self, trace: bytes) -> None:
+    def __init__(self, trace: bytes = b"") -> None:
+        """Without a trace id this is a snapshot, whose id `finish` makes from the hashes of the files cited."""
         super().__init__()
         self.trace = trace
         self.gaps: list[Json] = []
@@ -118,6 +119,15 @@ class Builder(Citations):
 
     def finish(self, resource: Mapping[str, Any]) -> Capture:
         """Adds `vac.files` and `vac.gaps` to the resource's attributes."""
+        if not self.trace:
+            self._name_snapshot()
         put(self._spans.resource.attributes, {**resource, **self.resource_attributes(self.gaps)})
         self._logs.resource.CopyFrom(self._spans.resource)
         return self.capture([self._logs, self._spans] if self._logs.scope_logs[0].log_records else [self._spans])
+
+    def _name_snapshot(self) -> None:
+        self.trace = trace_id(*(file.description["sha256"] for file in self.files))
+        for span in self._spans.scope_spans[0].spans:
+            span.trace_id = self.trace
+        for log in self._logs.scope_logs[0].log_records:
+            log.trace_id = self.trace

@@ -1,7 +1,25 @@
-"""Claude Code's transcripts."""
+"""Claude Code's transcripts. Each state of a session is one snapshot."""
 
+from collections.abc import Iterator, Sequence
+
+from vac_shims.capture import Capture
+from vac_shims.claude_code.session import Session, is_message
+from vac_shims.json_text import Json
 from vac_shims.records import File
+
+# A session in which nothing was said may hold only these, and they bear no session id.
+_BOOKKEEPING = ("summary", "file-history-snapshot")
 
 
 def recognises(file: File) -> bool:
-    return any("sessionId" in line and "type" in line for line in file.head())
+    return any(map(_is_transcript_line, file.head()))
+
+
+def _is_transcript_line(fields: Json) -> bool:
+    return is_message(fields) or ("type" in fields and "sessionId" in fields) or fields.get("type") in _BOOKKEEPING
+
+
+def read(files: Sequence[File]) -> Iterator[Capture]:
+    for file in files:
+        if capture := Session(file).read():
+            yield capture

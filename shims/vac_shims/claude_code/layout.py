@@ -1,13 +1,20 @@
 """Where Claude Code keeps a session: `<id>.jsonl`, and beside it `<id>/` with sub-agents and large outputs.
 
-Nothing here opens a file, so a watcher can ask about every change.
+Version 2.0 kept a sub-agent's `agent-<id>.jsonl` beside the transcript, and only its first line says whose it is.
+No other file is opened here, so a watcher can ask about every change.
 """
 
 import os
+import re
+from functools import lru_cache
 from pathlib import Path
 
 SUBAGENTS = "subagents"
 TOOL_RESULTS = "tool-results"
+
+_LOOSE_AGENTS = "agent-*.jsonl"
+_SESSION_ID = re.compile(rb'"sessionId":\s*"([\w-]+)"')
+_OPENING_BYTES = 4096
 
 
 def session_file(path: Path) -> Path | None:
@@ -15,29 +22,54 @@ def session_file(path: Path) -> Path | None:
     for folder in path.parents:
         if folder.name in (SUBAGENTS, TOOL_RESULTS) and folder.parent.name:
             return folder.parent.with_name(folder.parent.name + ".jsonl")
+    if path.match(_LOOSE_AGENTS) and (owner := _owner(path)):
+        return path.with_name(owner + ".jsonl")
     return path if path.suffix == ".jsonl" and not path.name.startswith(".") else None
-
-
-def session_folder(transcript: Path) -> Path:
-    return transcript.with_name(transcript.name.removesuffix(".gz").rpartition(".")[0] or transcript.name)
 
 
 def session_files(transcript: Path) -> list[Path]:
     """The transcript and every file that may be read with it."""
-    folder = session_folder(transcript)
-    return [transcript, *files_in(folder / SUBAGENTS), *files_in(folder / TOOL_RESULTS)]
+    return [transcript, *agent_files(transcript), *output_files(transcript)]
 
 
-def files_in(folder: Path) -> list[Path]:
-    """The plain files in and below one of a session's folders. No link is followed, since it could lead out."""
+def session_name(transcript: Path) -> str:
+    return Path(transcript.name.removesuffix(".gz")).stem
+
+
+def agent_files(transcript: Path) -> list[Path]:
+    name = session_name(transcript)
+    loose = [path for path in transcript.parent.glob(_LOOSE_AGENTS) if path != transcript and _owner(path) == name]
+    return sorted(loose) + _files_in(transcript.parent / name / SUBAGENTS)
+
+
+def output_files(transcript: Path) -> list[Path]:
+    return _files_in(transcript.parent / session_name(transcript) / TOOL_RESULTS)
+
+
+def is_side_file(path: Path) -> bool:
+    """Whether a path is Claude Code's, and no transcript."""
+    if SUBAGENTS in path.parts and (path.name.endswith(".meta.json") or path.name == "journal.jsonl"):
+        return True
+    return path.name == "sessions-index.json" or path.parent.name == TOOL_RESULTS
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """No link is followed, since it could lead out of the session's folder."""
     if folder.is_symlink() or folder.parent.is_symlink():
         return []
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return sorted(path for path in paths if path.is_file() and not path.is_symlink())
 
 
-def is_side_file(path: Path) -> bool:
-    """Whether a path is Claude Code's, and no transcript."""
-    if path.name.endswith(".meta.json"):
-        return SUBAGENTS in path.parts
-    return path.name == "sessions-index.json" or path.parent.name == TOOL_RESULTS
+def _owner(path: Path) -> str | None:
+    try:
+        return _session_named_in(path) if path.is_file() and not path.is_symlink() else None
+    except (OSError, LookupError):
+        return None
+
+
+@lru_cache(maxsize=2**16)
+def _session_named_in(path: Path) -> str:
+    """Raises where there is no answer yet, so that only answers are cached."""
+    with path.open("rb") as file:
+        return str(_SESSION_ID.findall(file.read(_OPENING_BYTES))[0], "ascii")

@@ -1,0 +1,87 @@
+"""One model call, gathered from the lines over which its blocks are spread."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from vac_shims.json_text import Json, as_object, as_text
+
+_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+
+
+def part_of(block: Json) -> Json:
+    """A content block as the GenAI conventions spell it. Mapping reads any other block as it is."""
+    match block.get("type"):
+        case "text" if not block.get("citations"):
+            return {"type": "text", "content": block.get("text")}
+        case "thinking" | "redacted_thinking":
+            encrypted = block.get("signature") or block.get("data")
+            return {"type": "reasoning", "content": block.get("thinking") or "", "encrypted": encrypted}
+        case "tool_use":
+            return {
+                "type": "tool_call",
+                "id": block.get("id"),
+                "name": block.get("name"),
+                "arguments": block.get("input"),
+            }
+        case "image" | "document" if (source := as_object(block.get("source"))).get("type") == "base64":
+            modality, data = block["type"], source.get("data")
+            return {"type": "blob", "modality": modality, "mime_type": source.get("media_type"), "content": data}
+    return dict(block)
+
+
+class Reply(Struct, eq=False, gc=False):
+    span: bytes
+    agent: bytes
+    """The span of the agent that made the call."""
+    source: Json
+    order: int
+    start: int
+    end: int
+    attributes: Json
+    request: Any = None
+    inputs: list[Json] = []
+    parts: list[Json] = []
+    counts: dict[str, int] = {}
+    stop_reason: str = ""
+
+    def holds(self, part: Json) -> bool:
+        return any(part.items() <= known.items() for known in self.parts)
+
+    def note_totals(self, message: Json) -> None:
+        """Each line repeats the usage as it stood when the line was written, so the largest count is the final one."""
+        usage, counts = as_object(message.get("usage")), self.counts
+        for name in _COUNTS:
+            if (count := _count(usage.get(name))) >= counts.get(name, 0):
+                counts[name] = count
+        if (thinking := _count(as_object(usage.get("output_tokens_details")).get("thinking_tokens"))) > 0:
+            counts["thinking_tokens"] = max(thinking, counts.get("thinking_tokens", 0))
+        self.stop_reason = as_text(message.get("stop_reason")) or self.stop_reason
+
+    def span_attributes(self) -> Json:
+        counts = self.counts
+        inputs = [counts[name] for name in _COUNTS[:3] if name in counts]
+        output = {"role": "assistant", "parts": self.parts, "finish_reason": self.stop_reason or None}
+        return {
+            **self.attributes,
+            "gen_ai.provider.name": "anthropic",
+            "gen_ai.usage.input_tokens": sum(inputs) if inputs else None,
+            "gen_ai.usage.output_tokens": counts.get("output_tokens"),
+            "gen_ai.usage.cache_read.input_tokens": counts.get("cache_read_input_tokens"),
+            "gen_ai.usage.cache_creation.input_tokens": counts.get("cache_creation_input_tokens"),
+            "gen_ai.usage.reasoning.output_tokens": counts.get("thinking_tokens"),
+            "gen_ai.input.messages": [{"role": "tool", "parts": self.inputs}] if self.inputs else None,
+            "gen_ai.output.messages": [output] if self.parts else None,
+            "vac.delta": True,
+            "vac.source": self.source,
+            "vac.order": self.order,
+        }
+
+
+def _count(value: Any) -> int:
+    """-1 for anything but a count."""
+    if type(value) is int:
+        return value
+    if isinstance(value, str) and value.isdecimal() and len(value) < 19:
+        return int(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else -1

@@ -1,0 +1,184 @@
+"""Reads one session: its transcript, then its sub-agents' files, each line going to the agent that it belongs to."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from vac_shims.capture import Capture
+from vac_shims.claude_code.agents import Agent, Launches
+from vac_shims.claude_code.events import Events
+from vac_shims.claude_code.layout import agent_files, session_name
+from vac_shims.claude_code.messages import Messages
+from vac_shims.claude_code.speech import blocks_of, flagged_as
+from vac_shims.claude_code.tools import Results
+from vac_shims.claude_code.writer import Line, Writer
+from vac_shims.errors import ShimError
+from vac_shims.json_text import Json, as_object, as_text
+from vac_shims.records import File, Record
+from vac_shims.times import nanoseconds
+
+# These have a sub-agent's file, but are the harness asking the main agent's model something.
+_ASIDE = re.compile(r"model-calls$|a(?:compact|prompt_suggestion|side_question)-")
+_TRANSCRIPT_SUFFIXES = (".jsonl", ".jsonl.gz", ".jsonl.record")
+
+
+class Session:
+    def __init__(self, transcript: File) -> None:
+        self._transcript = transcript
+        self._writer, self._launches = Writer(), Launches()
+        self._events = Events(self._writer)
+        results = Results(transcript.path, self._writer, self._launches)
+        self._messages = Messages(self._writer, self._launches, self._events, results)
+        self._main = Agent.of("")
+        self._agents = {"": self._main}
+        self._owners: dict[str, Agent] = {}
+        """Of each line that was read, by its uuid."""
+        self._last_sidechain: Agent | None = None
+        self._id = self._version = ""
+        self._has_messages = False
+
+    def read(self) -> Capture | None:
+        """None if nothing was said in it."""
+        path = self._transcript.path
+        side_files = [File(one, str(one.relative_to(path.parent))) for one in agent_files(path)]
+        transcripts = [file for file in side_files if file.name.endswith(_TRANSCRIPT_SUFFIXES)]
+        for file in transcripts:
+            self._events.agent_arrived(_launch_of(file.path))
+        self._read_file(self._transcript, "")
+        # A fork repeats its parent's lines, which belong to whoever is read first.
+        for file in sorted(transcripts, key=_began):
+            self._read_side_file(file)
+        for file in side_files:
+            if file.name.endswith(".meta.json"):
+                self._read_meta(file)
+        return self._finish() if self._has_messages else None
+
+    def _read_side_file(self, file: File) -> None:
+        launch = _launch_of(file.path)
+        try:
+            if any(map(is_message, file.head())) or file.path.name.startswith(("agent-", "calls.")):
+                self._launches.state_folder(launch, file.path.parent.name)
+                self._read_file(file, launch)
+        except ShimError as error:
+            self._writer.gaps.append({"kind": "missing-file", "name": file.name, "reason": str(error)})
+
+    def _read_meta(self, file: File) -> None:
+        launch = _launch_of(file.path)
+        meta = next(_readable_head(file), None)
+        if meta is None:
+            self._writer.gaps.append({"kind": "undecodable", "name": file.name})
+            return
+        self._writer.index(file)
+        self._launches.state(launch, as_text(meta.get("toolUseId")))
+        if agent := self._agents.get(launch):
+            agent.name = as_text(meta.get("agentType"))
+
+    def _read_file(self, file: File, launch: str) -> None:
+        """`launch` is empty for the main transcript."""
+        writer, stem = self._writer, session_name(file.path)
+        writer.clock = 0
+        for record in file.records():
+            fields = record.value
+            if not launch and self._id != stem:
+                # A resumed session may open with lines that still bear the id of the one before.
+                self._id = as_text(fields.get("sessionId") or fields.get("session_id")) or self._id
+            uuid = as_text(fields.get("uuid"))
+            if uuid not in self._owners:
+                line = self._place(record, launch)
+                if uuid:
+                    self._owners[uuid] = line.agent
+                self._read_line(line)
+        writer.index(file)
+
+    def _place(self, record: Record, launch: str) -> Line:
+        fields, writer = record.value, self._writer
+        time = nanoseconds(fields.get("timestamp"))
+        writer.clock = max(writer.clock + 1, time)
+        if launch or fields.get("isSidechain") or fields.get("parent_tool_use_id"):
+            launch = launch or as_text(fields.get("agentId")) or self._sidechain_of(fields)
+        aside = bool(launch and _ASIDE.match(launch))
+        agent = self._main if aside else self._agents.get(launch) or self._agents.setdefault(launch, Agent.of(launch))
+        if agent.source is None:
+            agent.source, agent.order = writer.cite(record), writer.clock
+        agent.note(fields, time)
+        self._version = self._version or as_text(fields.get("version"))
+        return Line(record, fields, agent, time, aside)
+
+    def _sidechain_of(self, fields: Json) -> str:
+        """The oldest versions mix sub-agents' lines into the transcript, and tell them apart only by their parents."""
+        if call_id := as_text(fields.get("parent_tool_use_id")):
+            self._launches.state(call_id, call_id)
+            return call_id
+        parent = self._owners.get(as_text(fields.get("parentUuid") or fields.get("logicalParentUuid")))
+        if parent and parent.launch:
+            self._last_sidechain = parent
+        elif self._last_sidechain is None or (
+            fields.get("type") == "user" and (parent or not fields.get("parentUuid"))
+        ):
+            launch = as_text(fields.get("uuid")) or f"sidechain-{len(self._agents)}"
+            self._last_sidechain = self._agents.setdefault(launch, Agent.of(launch))
+        return self._last_sidechain.launch
+
+    def _read_line(self, line: Line) -> None:
+        fields, messages = line.fields, self._messages
+        kind = as_text(fields.get("type")) or "unknown"
+        if is_message(fields):
+            self._has_messages = True
+            (messages.read_user if kind == "user" else messages.read_assistant)(line, fields["message"])
+            return
+        attachment = as_object(fields.get("attachment"))
+        if attachment.get("type") == "queued_command" and (blocks := blocks_of(attachment.get("prompt"))):
+            messages.read_prompt(line, blocks, flagged_as(attachment))
+        elif attachment.get("type") == "model_call":
+            messages.read_model_call(line, attachment)
+        else:
+            if kind == "progress":
+                launch = as_text(as_object(fields.get("data")).get("agentId"))
+                self._launches.state(launch, as_text(fields.get("parentToolUseID")))
+            self._events.read(line, kind)
+
+    def _finish(self) -> Capture:
+        writer, main = self._writer, self._main
+        agents = [agent for agent in self._agents.values() if agent.launch]
+        for agent in agents:
+            self._events.agent_arrived(agent.launch)
+        self._messages.finish()
+        self._events.finish()
+        session_id = self._id or session_name(self._transcript.path)
+        if main.source is None:
+            # A sub-agent's file alone bears its parent's id, and must not pass for a new state of that session.
+            writer.gaps.append({"kind": "missing-file", "name": f"{session_id}.jsonl"})
+            session_id, main = f"{session_id}/agent-{agents[0].launch}", agents.pop(0)
+        launchers = self._launches.match(agents)
+        writer.gaps += self._launches.missing(agents, launchers)
+        for agent in agents:
+            call = launchers.get(agent)
+            agent.name = agent.name or (as_text(call.arguments.get("subagent_type")) if call else "")
+            writer.agent(agent, (call.span or call.agent.span) if call else main.span, {})
+            main.end = max(main.end, agent.end)
+        writer.agent(main, None, {"session.id": session_id})
+        resource = {"service.name": "claude-code", "service.version": self._version or None, "vac.cli": True}
+        return writer.finish(resource | {"vac.snapshot": session_id, "vac.person": not main.launch})
+
+
+def is_message(fields: Json) -> bool:
+    return fields.get("type") in ("user", "assistant") and isinstance(fields.get("message"), dict)
+
+
+def _launch_of(path: Path) -> str:
+    return (
+        "model-calls"
+        if path.parent.name == "model-calls"
+        else path.name.partition(".")[0].removeprefix("agent-") or path.name
+    )
+
+
+def _readable_head(file: File) -> Iterator[Json]:
+    with contextlib.suppress(ShimError):
+        yield from file.head()
+
+
+def _began(file: File) -> tuple[bool, int]:
+    times = (nanoseconds(fields.get("timestamp")) for fields in _readable_head(file))
+    return _ASIDE.match(_launch_of(file.path)) is not None, next(filter(None, times), 0)

@@ -1,0 +1,118 @@
+"""Tool results."""
+
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from vac_shims.claude_code.agents import DELEGATING_TOOLS, Launches, ToolCall
+from vac_shims.claude_code.edits import EDITING_TOOLS, file_change
+from vac_shims.claude_code.layout import TOOL_RESULTS, output_files
+from vac_shims.claude_code.replies import part_of
+from vac_shims.claude_code.speech import blocks_of, text_in
+from vac_shims.claude_code.writer import Line, Writer, moved
+from vac_shims.errors import ShimError
+from vac_shims.json_text import Json, as_object, as_text
+from vac_shims.records import File
+
+_SAVED_TO = re.compile(
+    r"(?:<persisted-output>|Error: result \([\d,]+ characters).{0,200}? saved to:? .{0,1000}?"
+    rf"[/\\]{TOOL_RESULTS}[/\\]([\w.-]*\w)",
+    re.DOTALL,
+)
+_NAMES_AGENT = re.compile(r"^agentId: ([\w-]+)", re.MULTILINE)
+
+
+class Results:
+    def __init__(self, transcript: Path, writer: Writer, launches: Launches) -> None:
+        self._writer, self._launches = writer, launches
+        # A transcript's path only picks among the files in the session's own folder, and is itself never opened.
+        self._outputs = {
+            path.name: File(path, str(path.relative_to(transcript.parent))) for path in output_files(transcript)
+        }
+
+    def read(self, line: Line, block: Json) -> None:
+        call = self._launches.calls.get(as_text(block.get("tool_use_id")))
+        if call is None:
+            self._writer.said(line, "tool", [_as_told(block)])
+        elif call.span or call.agent is not line.agent:
+            self._writer.note(line, "repeated-tool-result", {"call-id": call.id, "output": block.get("content")})
+        else:
+            self._run(line, block, call)
+
+    def _run(self, line: Line, block: Json, call: ToolCall) -> None:
+        fields, writer = line.fields, self._writer
+        details = as_object(fields.get("toolUseResult"))
+        call.span, call.failed = writer.new_span_id("tool", call.id), bool(block.get("is_error"))
+        output = _output(block.get("content"))
+        whole, file = self._whole_output(output, details, call)
+        if whole is not None:
+            line.agent.told.append(_as_told(block))
+        # The call's entry takes its place from this span, so the reply need not state it too.
+        call.part.pop("vac.time", None)
+        attributes = {
+            "gen_ai.tool.name": call.name or None,
+            "gen_ai.tool.call.id": call.id,
+            "gen_ai.tool.call.result": output if whole is None else whole,
+            "claude_code.output_file": file,
+            "claude_code.permission": fields.get("permissionDecision") or fields.get("toolDenialKind"),
+            "claude_code.git_operation": details.get("gitOperation"),
+            "vac.source": call.part.pop("vac.source", None),
+            "vac.result.source": writer.cite(line.record),
+            "vac.order": call.order,
+            **moved(line),
+        }
+        if call.name in EDITING_TOOLS and not call.failed:
+            attributes["vac.file_change"] = file_change(call.name, call.arguments, fields) or None
+        error = "" if call.failed else None
+        writer.span("execute_tool", call.name, call.span, call.agent.span, call.start, line.time, attributes, error)
+        self._note_launch(call, details, block)
+
+    def _whole_output(self, output: Any, details: Json, call: ToolCall) -> tuple[str | None, str | None]:
+        """Where the model was given only a preview: as much of the output as is kept, and the file that keeps it."""
+        saved = _SAVED_TO.match(output) if isinstance(output, str) else None
+        path = as_text(details.get("persistedOutputPath")) or (saved[1] if saved else "")
+        if not path:
+            return None, None
+        name = PureWindowsPath(path).name
+        if file := self._outputs.get(name):
+            try:
+                text = file.stored.decode(errors="replace")
+            except ShimError:
+                pass
+            else:
+                self._writer.index(file)
+                return text, file.name
+        self._writer.gaps.append({"kind": "missing-file", "name": f"{TOOL_RESULTS}/{name}", "call-id": call.id})
+        return None, None
+
+    def _note_launch(self, call: ToolCall, details: Json, block: Json) -> None:
+        launch = as_text(details.get("agentId"))
+        if not launch and call.name in DELEGATING_TOOLS:
+            # The harness ends the result with the id, and the agent's own words, which come first, may quote another.
+            launch = ["", *_NAMES_AGENT.findall("\n".join(text_in([one]) for one in blocks_of(block.get("content"))))][
+                -1
+            ]
+        self._launches.state(launch, call.id)
+        if run := as_text(details.get("runId")):
+            self._launches.state_group(run, call.id)
+
+
+def _output(content: Any) -> Any:
+    if not isinstance(content, list):
+        return content
+    parts = [part_of(block) for block in blocks_of(content)]
+    return (
+        parts[0].get("content")
+        if len(parts) == 1 and parts[0].keys() == {"type", "content"} and parts[0]["type"] == "text"
+        else parts
+    )
+
+
+def _as_told(block: Json) -> Json:
+    response = _output(block.get("content"))
+    return {
+        "type": "tool_call_response",
+        "id": block.get("tool_use_id"),
+        "response": response,
+        "is_error": block.get("is_error"),
+    }

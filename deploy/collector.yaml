@@ -1,4 +1,4 @@
-# An OpenTelemetry Collector (the contrib build, for file_storage) that feeds your existing backend and vac-receiver.
+# An OpenTelemetry Collector (0.144 or later; contrib, for file_storage) that feeds your backend and vac-receiver.
 # It needs BACKEND_ENDPOINT, VAC_RECEIVER_ENDPOINT and OTLP_TOKEN, and /var/lib/otelcol on a volume that lasts.
 receivers:
   otlp:
@@ -24,6 +24,7 @@ exporters:
   otlp_http/vac:
     endpoint: ${env:VAC_RECEIVER_ENDPOINT}
     headers: {Authorization: "Bearer ${env:OTLP_TOKEN}"}
+    timeout: 30s
     # Zero means that it never gives up.
     retry_on_failure: {enabled: true, max_elapsed_time: 0s}
     sending_queue:

@@ -19,7 +19,8 @@ PATIENCE_SECONDS = 60
 
 def clean_environment() -> dict[str, str]:
     """Without the caller's own settings, which could send the demo to their real model, store or sinks."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(("VAC_", "OTEL_", "OPENAI_"))}
+    theirs = ("VAC_", "OTEL_", "OPENAI_", "LAWFUL_BASIS")
+    return {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
 
 
 def free_ports(count: int) -> list[int]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import math
+import os
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from receiver.errors import ReceiverError
 from receiver.intake.watcher_state import STATE_NAME, WatchState
 from sinks.retry import backoff
 from vac_shims.capture import Capture
+from vac_shims.claude_code.layout import session_files
 from vac_shims.errors import ShimError
 
 Accept = Callable[[Capture], Awaitable[None]]
@@ -64,8 +66,8 @@ class Watcher:
     def __init__(
         self, folder: Path, quiet_seconds: float, accept: Accept, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        if not folder.is_dir():
-            raise ReceiverError(f"cannot watch {folder}: it is not a folder")
+        if not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+            raise ReceiverError(f"cannot watch {folder}: it is not a folder that can be read")
         self._folder = folder.resolve()
         self._quiet = quiet_seconds
         self._accept = accept
@@ -91,11 +93,11 @@ class Watcher:
 
     def _survey(self) -> None:
         try:
-            transcripts = find_inputs([self._folder], PLATFORM)
-        except (ShimError, OSError) as error:
-            log.warning("the watched folder cannot be read", error=str(error))
-        else:
-            self._sessions = {transcript: self._look_at(transcript) for transcript in transcripts}
+            found = find_inputs([self._folder], PLATFORM)
+        except ShimError:
+            # No transcript yet.
+            found = []
+        self._sessions = {transcript: self._look_at(transcript) for transcript in found}
         self._surveyed, self._changed = self._clock(), False
         self._next_due = min((session.due for session in self._sessions.values()), default=math.inf)
 
@@ -142,13 +144,11 @@ class Watcher:
 
 
 def _stamps(transcript: Path) -> dict[Path, _Stamp]:
-    """A session is its transcript, and everything in the folder of the same name."""
     stamps = {}
-    for path in (transcript, *transcript.with_suffix("").rglob("*")):
+    for path in session_files(transcript):
         with contextlib.suppress(OSError):
-            if path.is_file():
-                status = path.stat()
-                stamps[path] = _Stamp(status.st_size, status.st_mtime, status.st_ctime)
+            status = path.stat()
+            stamps[path] = _Stamp(status.st_size, status.st_mtime, status.st_ctime)
     return stamps
 
 

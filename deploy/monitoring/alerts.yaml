@@ -1,0 +1,65 @@
+# Prometheus rules. docs/alerts.md says what to do about each.
+# Replicas all report the gauges of the store that they share, so those are taken once for each job.
+groups:
+  - name: vac-receiver
+    rules:
+      - alert: VacReceiverDown
+        # Whatever its job is called: a target that reported in the last day, and does not answer now.
+        expr: up == 0 and on (job, instance) last_over_time(vac_healthy[1d]) or vac_healthy == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer, or one of its loops has died."}
+
+      - alert: VacReceiverAbsent
+        expr: absent(vac_healthy)
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: No receiver is being scraped.}
+
+      - alert: VacStoreUnavailable
+        expr: vac_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot write to its store, and is turning exporters away."}
+
+      - alert: VacStoreFilling
+        expr: max by (job) (vac_store_bytes / vac_store_max_bytes) > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The store is at {{ $value | humanizePercentage }} of store.max_mb."}
+
+      - alert: VacIntakePushingBack
+        expr: sum by (job, reason) (rate(vac_requests_refused_total{reason=~"overloaded|store_full|internal"}[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations: {summary: "Exporters are told to retry ({{ $labels.reason }}), and soon give up."}
+
+      - alert: VacTelemetryRefused
+        expr: |
+          sum by (job, reason) (
+            increase(vac_requests_refused_total{reason=~"undecodable|unauthenticated|too_large|unsupported|too_slow"}[15m])
+          ) > 0
+          or sum by (job, reason) (increase(vac_items_refused_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Telemetry was refused ({{ $labels.reason }}), and may be in no record."}
+
+      - alert: VacUnitsParked
+        expr: max by (job) (vac_parked_units) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} traces or conversations could not be mapped."}
+
+      - alert: VacDeliveryStalled
+        expr: max by (job, endpoint) (vac_outbox_oldest_seconds) > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "A vCon has waited {{ $value | humanizeDuration }} for {{ $labels.endpoint }}."}
+
+      - alert: VacDeadLetters
+        expr: max by (job, endpoint) (vac_dead_letters) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} vCons for {{ $labels.endpoint }} were given up."}
+
+      - alert: VacSigningCertificateExpiring
+        expr: min by (job) (vac_signing_certificate_expiry_seconds) < 30 * 86400
+        labels: {severity: warning}
+        annotations: {summary: The signing certificate expires within 30 days.}

@@ -1,0 +1,92 @@
+"""One line of an API log, and the model call that it tells of."""
+
+import contextlib
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from vac_shims.genai import words
+from vac_shims.json_text import Json, as_object, parse
+from vac_shims.records import Record
+from vac_shims.times import nanoseconds
+
+# Not `splitlines`, which would also cut at a U+2028 within the JSON.
+_SERVER_SENT_DATA = re.compile(r"^data:([^\r\n]*)", re.MULTILINE)
+_CONVERSATION_KEYS = ("conversationid", "sessionid", "threadid", "chatid")
+
+
+class Pair(Struct, frozen=True):
+    request: Json
+    response: Json
+    """Empty if the response was streamed, or never came."""
+    events: list[Json]
+    time: int
+    error: Any
+    """What the logger says of a failure, beside the response or in its place."""
+    labels: Json
+    """The application's own words about the call: the request's metadata, and the line's other fields."""
+
+    @property
+    def conversation(self) -> str | None:
+        labels = {key.lower().replace("_", "").replace("-", ""): value for key, value in self.labels.items()}
+        return next((words(labels[key]) for key in _CONVERSATION_KEYS if labels.get(key)), None)
+
+
+class Call(Struct, eq=False, kw_only=True):
+    """Messages are in the GenAI conventions."""
+
+    record: Record
+    request: Json
+    time: int
+    instructions: list[Json]
+    inputs: list[Json]
+    outputs: list[Json]
+    attributes: Json
+    error: str | None
+    cut_short: bool
+    """The log holds only the beginning of a stream."""
+    conversation: str | None
+    user: str | None
+    response_id: str = ""
+    item_ids: list[str] = []
+    """By which a later request may refer to the outputs."""
+    previous_id: str = ""
+    only_new: bool = False
+    """The API keeps the history, so `inputs` do not repeat it."""
+
+
+def pair_of(line: Json) -> Pair:
+    request, response = as_object(_body(line.get("request"))), _body(line.get("response"))
+    events = response if isinstance(response, list) else []
+    if isinstance(response, str):
+        events = _SERVER_SENT_DATA.findall(response)
+    error = line.get("error") or (None if events or isinstance(response, dict) else response)
+    labels = line | as_object(line.get("metadata")) | as_object(request.get("metadata"))
+    return Pair(request, as_object(response), _events(events), nanoseconds(line.get("timestamp")), error, labels)
+
+
+def describe_error(error: Any) -> str:
+    """An API's error object, as the message of a span's status."""
+    fields = as_object(as_object(error).get("error") or error)
+    if not fields.get("message"):
+        return words(error) or "no response was logged"
+    return ": ".join(words(one) for one in (fields.get("code") or fields.get("type"), fields["message"]) if one)
+
+
+def _body(logged: Any) -> Any:
+    """Loggers write a body as JSON or as its text, alone or beside the status and headers."""
+    return _parsed(logged["body"] if isinstance(logged, dict) and "body" in logged else logged)
+
+
+def _parsed(value: Any) -> Any:
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return parse(value)
+    return value
+
+
+def _events(logged: list[Any]) -> list[Json]:
+    """Each is the event's data, or `{event, data}`."""
+    events = [as_object(_parsed(event)) for event in logged]
+    return [event if "type" in event else as_object(_parsed(event.get("data", event))) for event in events if event]

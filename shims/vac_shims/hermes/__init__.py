@@ -1,0 +1,45 @@
+"""The SQLite archive of Hermes Agent."""
+
+from collections.abc import Iterator, Sequence
+
+from vac_shims.builder import Builder, trace_id
+from vac_shims.capture import Capture
+from vac_shims.errors import ShimError
+from vac_shims.hermes.archive import SQLITE, Archive, read_archive
+from vac_shims.hermes.sessions import Agent, conversations
+from vac_shims.hermes.spans import AgentWriter
+from vac_shims.records import File
+
+
+def recognises(file: File) -> bool:
+    """Any SQLite database, since its tables may still be in the write-ahead log. `read` tells if it is another's."""
+    return file.data.startswith(SQLITE)
+
+
+def read(files: Sequence[File]) -> Iterator[Capture]:
+    for file in files:
+        archive = read_archive(file)
+        if not any(row.values.keys() >= {"session_id", "role"} for row in archive.messages):
+            raise ShimError("is an SQLite database, but holds no messages of Hermes")
+        for root in conversations(archive):
+            yield _capture(root, archive)
+
+
+def _capture(root: Agent, archive: Archive) -> Capture:
+    agents = [root]
+    for agent in agents:
+        agents += agent.delegates
+    sessions = [session for agent in agents for session in agent.sessions]
+    rows = [row for session in sessions for row in (session.row, *session.messages, *session.side_usage) if row]
+    # Not from the file's hash, which changes with every other conversation in the archive.
+    builder = Builder(trace_id(*(row.sha256 for row in rows)))
+    for file in archive.files:
+        builder.index(file)
+    builder.gaps += [{"kind": "missing-parent", "session-id": one.id} for one in sessions if one.row is None]
+    writers = {root: AgentWriter(builder, root, None)}
+    for agent in agents:
+        writers[agent].write_messages()
+        writers |= {one: AgentWriter(builder, one, writers[agent].launch_of(one)) for one in agent.delegates}
+    for agent in reversed(agents):
+        writers[agent].write_sessions()
+    return builder.finish({"service.name": "hermes-agent", "vac.snapshot": root.id or "unknown"})

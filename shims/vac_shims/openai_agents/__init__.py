@@ -1,0 +1,68 @@
+"""Traces and spans of the OpenAI Agents SDK, as its `export()` gives them. `processor` takes them live."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from vac_shims.builder import Builder, span_id
+from vac_shims.capture import Capture
+from vac_shims.json_text import Json, as_list, as_object, as_text
+from vac_shims.openai_agents.spans import SERVICE, Operation, operation_of, otlp_trace_id, workflow_of
+from vac_shims.records import File, Record
+from vac_shims.times import nanoseconds
+
+
+class _Trace(Struct):
+    record: Record | None = None
+    spans: dict[str, Record] = {}
+
+
+def recognises(file: File) -> bool:
+    return any(_trace_id(as_object(one)) for line in file.head() for one in as_list(line.get("data")) or [line])
+
+
+def read(files: Sequence[File]) -> Iterator[Capture]:
+    traces: dict[str, _Trace] = {}
+    for line in (record for file in files for record in file.records()):
+        # The SDK's own exporter posts its items as {"data": [...]}.
+        for record in line.members("data") or [line]:
+            if trace_id := _trace_id(record.value):
+                _add(traces.setdefault(trace_id, _Trace()), record)
+            else:
+                record.undecodable("neither a trace nor a span")
+    return (_capture(trace_id, trace) for trace_id, trace in traces.items())
+
+
+def _trace_id(exported: Json) -> str:
+    if isinstance(exported.get("span_data"), dict):
+        return as_text(exported.get("trace_id"))
+    return as_text(exported.get("id")) if exported.get("object") == "trace" else ""
+
+
+def _add(trace: _Trace, record: Record) -> None:
+    """A processor may write an item both as it starts and as it ends."""
+    if not isinstance(record.value.get("span_data"), dict):
+        trace.record = record
+        return
+    name = as_text(record.value.get("id")) or record.sha256
+    if record.value.get("ended_at") or name not in trace.spans:
+        trace.spans[name] = record
+
+
+def _capture(trace_id: str, trace: _Trace) -> Capture:
+    builder, times = Builder(otlp_trace_id(trace_id)), set()
+    root = span_id(trace_id) if trace.record else None
+
+    def add(operation: Operation, record: Record, own: bytes, parent: bytes | None, start: int, end: int) -> None:
+        attributes = operation.attributes | {"vac.source": builder.cite(record)}
+        builder.span(operation.name, operation.subject, own, parent, start, end, attributes, operation.error)
+
+    for name, record in trace.spans.items():
+        span = record.value
+        start, end = nanoseconds(span.get("started_at")), nanoseconds(span.get("ended_at"))
+        parent = span_id(parent_id) if (parent_id := as_text(span.get("parent_id"))) else root
+        add(operation_of(span), record, span_id(name), parent, start, end or start)
+        times |= {start, end} - {0}
+    if trace.record and root:
+        add(workflow_of(trace.record.value), trace.record, root, None, min(times, default=0), max(times, default=0))
+    return builder.finish({"service.name": SERVICE})

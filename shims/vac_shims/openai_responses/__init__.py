@@ -1,0 +1,62 @@
+"""Logs of OpenAI's Responses API."""
+
+from collections.abc import Iterator, Sequence
+
+from vac_shims.api_log.captures import read_log
+from vac_shims.api_log.pairs import Call, Pair, describe_error, pair_of
+from vac_shims.capture import Capture
+from vac_shims.genai import words
+from vac_shims.json_text import as_list, as_object, as_text
+from vac_shims.openai_responses.items import conversation_of, instructions_of, messages_of, outputs_of, usage_of
+from vac_shims.openai_responses.stream import fold
+from vac_shims.records import File, Record
+from vac_shims.times import nanoseconds
+
+
+def recognises(file: File) -> bool:
+    return any(_is_response_call(pair_of(line)) for line in file.head())
+
+
+def read(files: Sequence[File]) -> Iterator[Capture]:
+    return read_log(files, _read_call, "openai-responses")
+
+
+def _is_response_call(pair: Pair) -> bool:
+    """Embeddings and moderations take an `input` too."""
+    if "request" not in pair.labels or pair.response.keys() & {"data", "results"}:
+        return False
+    return "output" in pair.response or bool(pair.request.keys() & {"input", "previous_response_id", "conversation"})
+
+
+def _read_call(record: Record) -> Call | None:
+    pair = pair_of(record.value)
+    if not _is_response_call(pair):
+        return None
+    response = fold(pair.events) if pair.events else pair.response
+    # A response repeats most of its request, and fills in what a stored prompt supplied.
+    asked = response | {key: value for key, value in pair.request.items() if value is not None}
+    previous_id, stored = as_text(asked.get("previous_response_id")), conversation_of(asked)
+    error = response.get("error") or pair.error
+    failed = error or "output" not in response or response.get("status") == "failed"
+    return Call(
+        record=record,
+        request=pair.request,
+        time=pair.time or nanoseconds(response.get("completed_at") or response.get("created_at")),
+        instructions=instructions_of(asked),
+        inputs=messages_of(pair.request.get("input")),
+        outputs=outputs_of(response),
+        attributes={
+            "gen_ai.provider.name": "openai",
+            "gen_ai.response.model": as_text(response.get("model")) or None,
+            "openai.previous_response_id": previous_id or None,
+            **usage_of(response.get("usage")),
+        },
+        error=describe_error(error or response.get("status") or response or None) if failed else None,
+        cut_short=bool(pair.events) and response.get("status") == "in_progress",
+        conversation=pair.conversation or stored,
+        user=words(asked.get("user") or asked.get("safety_identifier") or pair.labels.get("user_id")) or None,
+        response_id=as_text(response.get("id")),
+        item_ids=[words(item["id"]) for item in map(as_object, as_list(response.get("output"))) if item.get("id")],
+        previous_id=previous_id,
+        only_new=bool(previous_id or stored),
+    )

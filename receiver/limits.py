@@ -36,10 +36,12 @@ class Limits:
     lease_seconds: float = 15
     look_seconds: float = 5
     """How soon work is noticed that another process left: `replay`, or a replica that died."""
+    sweep_seconds: float = 60
     retry_seconds: float = 1
     """Between attempts to reach the store, and to find room in a full one."""
     drain_seconds: float = 3
     """At shutdown, for requests under way, and again for deliveries."""
+    shutdown_seconds: float = 9
 
     def rules(self, settings: Settings) -> Rules:
         assembly = settings.assembly

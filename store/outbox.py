@@ -110,7 +110,9 @@ async def revive(tx: Transaction, sinks: Mapping[str, str], uuids: list[str] | N
              FROM outbox o JOIN vcons v ON v.id = o.vcon ORDER BY o.id"""
     rows = await tx.run(sql)
     addressed = {(vcon, sink) for _, vcon, _, sink, *_ in rows}
-    revived, renewed, replaced, added = [], [], [], []
+    revived, added = [], []
+    renewed: list[int] = []
+    replaced: list[int] = []
     for delivery, vcon, uuid, sink, redaction, queued_at, stuck in rows:
         if not (stuck or sink not in sinks if uuids is None else uuid in uuids):
             continue

@@ -39,7 +39,7 @@ class _Transaction:
 
     async def ids(self, count: int) -> Iterator[int]:
         [(ids,)] = await self.run("SELECT array(SELECT nextval('ids') FROM generate_series(1, $1))", count)
-        return iter(ids)
+        return iter(cast(list[int], ids))
 
 
 class Postgres:

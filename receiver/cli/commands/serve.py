@@ -1,0 +1,12 @@
+"""`vac-receiver serve`."""
+
+from receiver.cli.settings_file import Config, load
+
+
+def serve(config: Config = None) -> None:
+    """Receive OTLP, and deliver a vCon for each trace or conversation. Also called `daemon`."""
+    settings = load(config)
+
+    from receiver.service_process import run
+
+    run(settings)

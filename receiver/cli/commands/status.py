@@ -1,0 +1,62 @@
+"""`vac-receiver status`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from receiver.cli.settings_file import Config, load
+from receiver.cli.terminal import one_line
+
+if TYPE_CHECKING:
+    from receiver.settings import Settings
+    from store.model import Queue
+
+
+def status(config: Config = None) -> None:
+    """Show what is open, queued, parked and dead. The service may be running or not."""
+    import asyncio
+
+    for line in asyncio.run(_lines(load(config))):
+        print(one_line(line))
+
+
+async def _lines(settings: "Settings") -> list[str]:
+    import contextlib
+
+    from receiver.destinations import destinations
+    from receiver.limits import MB, Limits
+    from store.model import Queue
+    from store.store import Store
+
+    in_use = [one.sink.name for one in destinations(settings)]
+    async with contextlib.aclosing(
+        await Store.open(settings.store.url, Limits().rules(settings), serving=False)
+    ) as store:
+        size, summary = await store.size(), await store.summary()
+        parked, dead = await store.parked(), await store.dead_letters()
+    lines = [
+        f"store: {size / MB:.1f} of {settings.store.max_mb:g} MB",
+        f"open traces: {summary.open_traces}",
+        f"open or due units: {summary.waiting_units}",
+        f"queued deliveries: {sum(queue.queued for queue in summary.queues)}",
+    ]
+    for queue in ({name: Queue(name) for name in in_use} | {queue.sink: queue for queue in summary.queues}).values():
+        lines.append(f"  {queue.sink}: {', '.join(_facts(queue, queue.sink in in_use))}")
+    lines.append(f"parked units: {len(parked)}")
+    lines += [f"  {unit.name} ({unit.size} bytes): {unit.error}" for unit in parked]
+    lines.append(f"dead letters: {len(dead)}")
+    lines += [f"  {one.uuid} for {one.sink}, on attempt {one.attempts}: {one.error}" for one in dead]
+    if parked or dead:
+        lines.append("`vac-receiver replay` tries these again.")
+    return lines
+
+
+def _facts(queue: "Queue", in_use: bool) -> Iterator[str]:
+    yield f"{queue.queued} queued"
+    if queue.queued:
+        yield f"the oldest for {queue.oldest_seconds:.0f} s"
+    if queue.moved_out:
+        yield f"{queue.moved_out} moved out to dead-letter files"
+    if not in_use:
+        yield "no longer set up"
+    if queue.error:
+        yield f"failing with: {queue.error}"

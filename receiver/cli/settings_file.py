@@ -1,0 +1,24 @@
+"""The --config option of the commands that work with a service's settings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from receiver.settings import Settings
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", metavar="FILE", help="The settings. By default ./config.yaml, if there is one."),
+]
+
+
+def load(config: Path | None) -> "Settings":
+    """Also sets the log up as the settings say."""
+    from receiver import logs
+    from receiver.settings import load_settings
+
+    settings = load_settings(config)
+    logs.configure(settings.logging)
+    return settings

@@ -1,0 +1,66 @@
+"""Retries parked units and dead letters from a process of its own, under the same leases as a replica."""
+
+import asyncio
+import contextlib
+from typing import NamedTuple
+
+from receiver.destinations import destinations
+from receiver.limits import Limits
+from receiver.metrics import Metrics
+from receiver.pipeline.stages import Stages, signer_of
+from receiver.settings import Settings
+from store.model import Built, Failed
+from store.store import Store
+
+_TAKEN = "the running service took it"
+
+
+class Result(NamedTuple):
+    name: str
+    outcome: str
+    failed: bool = False
+
+
+async def replay_all(settings: Settings, names: list[str] | None) -> list[Result]:
+    limits = Limits()
+    store = await Store.open(settings.store.url, limits.rules(settings), serving=False)
+    async with contextlib.aclosing(store):
+        stages = Stages(settings, destinations(settings), signer_of(settings), store, limits, Metrics())
+        sinks = {courier.name: courier.redaction for courier in stages.couriers}
+        units, uuids = await _assemble(stages, await store.unpark(names))
+        revived = await store.revive(sinks, names) + (await store.revive(sinks, uuids) if uuids else [])
+        results = units + await _deliver(stages, revived)
+    found = {result.name for result in results}
+    return results + [Result(name, "no such vCon or parked unit", True) for name in names or [] if name not in found]
+
+
+async def _assemble(stages: Stages, unparked: list[str]) -> tuple[list[Result], list[str]]:
+    """Also returns the uuids of the new vCons."""
+    results = {name: Result(name, _TAKEN) for name in unparked}
+    uuids = []
+    for claim, outcome in await stages.assembler.replay():
+        if isinstance(outcome, Built):
+            uuids += [copy.uuid for copy in outcome.copies]
+            results[claim.name] = Result(claim.name, f"assembled as {outcome.uuid}")
+        elif isinstance(outcome, Failed):
+            results[claim.name] = Result(claim.name, f"failed again: {outcome.error}", True)
+        else:
+            results[claim.name] = Result(claim.name, f"gave no vCon: {outcome.reason.replace('_', ' ')}")
+    return list(results.values()), uuids
+
+
+async def _deliver(stages: Stages, revived: list[tuple[str, str]]) -> list[Result]:
+    in_use = {courier.name for courier in stages.couriers}
+    results = {
+        (uuid, sink): Result(uuid, _TAKEN) if sink in in_use else Result(uuid, f"{sink} is no longer set up", True)
+        for uuid, sink in revived
+    }
+    attempts = await asyncio.gather(*(courier.replay() for courier in stages.couriers))
+    for courier, receipts in zip(stages.couriers, attempts, strict=True):
+        for receipt in receipts:
+            uuid, outcome = receipt.delivery.uuid, f"delivered to {courier.name}"
+            if receipt.error:
+                fate = "still a dead letter" if receipt.retry_in is None else "queued for the service to retry"
+                outcome = f"not {outcome}: {receipt.error}; {fate}"
+            results[uuid, courier.name] = Result(uuid, outcome, receipt.error is not None)
+    return list(results.values())

@@ -1,0 +1,48 @@
+"""The stages behind the store, wired together for `serve` and for `replay`."""
+
+from mapping.record.signing import Signer
+from receiver.destinations import Destination
+from receiver.keys import load_signer
+from receiver.limits import Limits
+from receiver.metrics import Metrics
+from receiver.pipeline.assembler import Assembler
+from receiver.pipeline.courier import Courier
+from receiver.pipeline.janitor import Janitor
+from receiver.pipeline.jobs import Setup
+from receiver.settings import Settings
+from store.store import Store
+
+
+def signer_of(settings: Settings) -> Signer | None:
+    signing = settings.vcon.signing
+    return load_signer(signing.key, signing.certificate_path, signing.key_id) if signing.key else None
+
+
+class Stages:
+    def __init__(
+        self,
+        settings: Settings,
+        destinations: list[Destination],
+        signer: Signer | None,
+        store: Store,
+        limits: Limits,
+        metrics: Metrics,
+    ) -> None:
+        self._rules = store.rules
+        self.couriers = [Courier(one, store, settings.webhook, limits, metrics) for one in destinations]
+        audiences: dict[str, list[str]] = {}
+        for courier in self.couriers:
+            audiences.setdefault(courier.redaction, []).append(courier.name)
+        setup = Setup(settings.store.url, settings.record_options(), signer, audiences, limits.vcon_bytes)
+        self.assembler = Assembler(store, setup, limits, metrics, self._on_finished)
+        self.janitor = Janitor(store, self.couriers, settings, limits, metrics)
+
+    def on_stored(self, size: int, closes_in: float) -> None:
+        self.janitor.grew(size)
+        self.assembler.alarm.ring(closes_in)
+
+    def _on_finished(self, size: int) -> None:
+        self.janitor.grew(size)
+        self.janitor.alarm.ring(min(self._rules.retention, self._rules.idle))
+        for courier in self.couriers:
+            courier.alarm.ring()

@@ -40,9 +40,11 @@ class Agent(Struct, eq=False):
 
 
 def environment_of(line: Json) -> Json:
+    branch = as_text(line.get("gitBranch"))
     return {
         "process.working_directory": as_text(line.get("cwd")) or None,
-        "vcs.ref.head.name": as_text(line.get("gitBranch")) or None,
+        # Claude Code writes HEAD where there is no branch.
+        "vcs.ref.head.name": None if branch in ("", "HEAD") else branch,
     }
 
 

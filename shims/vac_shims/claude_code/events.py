@@ -1,5 +1,6 @@
 """The lines that are no message. Whatever is not known to be a copy is kept as an event."""
 
+import re
 from typing import Any
 
 from vac_shims.claude_code.speech import blocks_of, text_in
@@ -12,6 +13,8 @@ _ENVELOPE = frozenset(
     | {"entrypoint", "cwd", "gitBranch", "version", "slug"}
 )
 _SYSTEM_PROMPT = "system-prompt"
+# A command comes back in other words when it is run.
+_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
 
 
 class Events:
@@ -26,7 +29,8 @@ class Events:
             return
         data = {key: value for key, value in fields.items() if key not in _ENVELOPE}
         if kind == "queue-operation":
-            if fields.get("operation") == "enqueue" and (text := text_in(blocks_of(fields.get("content")))):
+            text = text_in(blocks_of(fields.get("content")))
+            if text and fields.get("operation") == "enqueue" and not _COMMAND.match(text):
                 self._hold(("prompt", text), line, "queued-prompt", data)
         elif kind == "attachment":
             self._read_attachment(line, as_object(data.pop("attachment", None)), data)

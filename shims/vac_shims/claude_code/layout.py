@@ -14,12 +14,13 @@ TOOL_RESULTS = "tool-results"
 
 _LOOSE_AGENTS = "agent-*.jsonl"
 _SESSION_ID = re.compile(rb'"sessionId":\s*"([\w-]+)"')
+_TRANSCRIPT = re.compile(r"[0-9a-f-]{36}\.jsonl")
 _OPENING_BYTES = 4096
 
 
 def session_file(path: Path) -> Path | None:
     """The transcript of the session that a path belongs to, which need not exist. None if it belongs to none."""
-    for folder in path.parents:
+    for folder in () if _TRANSCRIPT.fullmatch(path.name) else path.parents:
         if folder.name in (SUBAGENTS, TOOL_RESULTS) and folder.parent.name:
             return folder.parent.with_name(folder.parent.name + ".jsonl")
     if path.match(_LOOSE_AGENTS) and (owner := _owner(path)):

@@ -1,8 +1,6 @@
 """Reads one session: its transcript, then its sub-agents' files, each line going to the agent that it belongs to."""
 
-import contextlib
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from vac_shims.capture import Capture
@@ -20,6 +18,7 @@ from vac_shims.times import nanoseconds
 
 # These have a sub-agent's file, but are the harness asking the main agent's model something.
 _ASIDE = re.compile(r"model-calls$|a(?:compact|prompt_suggestion|side_question)-")
+_META = ".meta.json"
 _TRANSCRIPT_SUFFIXES = (".jsonl", ".jsonl.gz", ".jsonl.record")
 
 
@@ -45,30 +44,29 @@ class Session:
         transcripts = [file for file in side_files if file.name.endswith(_TRANSCRIPT_SUFFIXES)]
         for file in transcripts:
             self._events.agent_arrived(_launch_of(file.path))
-        self._read_file(self._transcript, "")
+        alone = _lone_launch(self._transcript)
+        self._read_file(self._transcript, alone)
         # A fork repeats its parent's lines, which belong to whoever is read first.
-        for file in sorted(transcripts, key=_began):
-            self._read_side_file(file)
-        for file in side_files:
-            if file.name.endswith(".meta.json"):
-                self._read_meta(file)
-        return self._finish() if self._has_messages else None
+        for file in sorted(transcripts, key=_began) + [one for one in side_files if one.name.endswith(_META)]:
+            try:
+                (self._read_meta if file.name.endswith(_META) else self._read_side_file)(file)
+            except ShimError as error:
+                self._writer.gaps.append({"kind": "missing-file", "name": file.name, "reason": str(error)})
+        if self._has_messages:
+            return self._finish(alone)
+        if gaps := self._transcript.gaps:
+            raise ShimError(f"holds no whole message, and cannot be read from byte {gaps[0]['offset']}")
+        return None
 
     def _read_side_file(self, file: File) -> None:
         launch = _launch_of(file.path)
-        try:
-            if any(map(is_message, file.head())) or file.path.name.startswith(("agent-", "calls.")):
-                self._launches.state_folder(launch, file.path.parent.name)
-                self._read_file(file, launch)
-        except ShimError as error:
-            self._writer.gaps.append({"kind": "missing-file", "name": file.name, "reason": str(error)})
+        if file.path.name.startswith(("agent-", "calls.")) or any(map(is_message, file.head())):
+            self._launches.state_folder(launch, file.path.parent.name)
+            self._read_file(file, launch)
 
     def _read_meta(self, file: File) -> None:
         launch = _launch_of(file.path)
-        meta = next(_readable_head(file), None)
-        if meta is None:
-            self._writer.gaps.append({"kind": "undecodable", "name": file.name})
-            return
+        meta = next(file.head(), {})
         self._writer.index(file)
         self._launches.state(launch, as_text(meta.get("toolUseId")))
         if agent := self._agents.get(launch):
@@ -80,7 +78,7 @@ class Session:
         writer.clock = 0
         for record in file.records():
             fields = record.value
-            if not launch and self._id != stem:
+            if file is self._transcript and self._id != stem:
                 # A resumed session may open with lines that still bear the id of the one before.
                 self._id = as_text(fields.get("sessionId") or fields.get("session_id")) or self._id
             uuid = as_text(fields.get("uuid"))
@@ -138,7 +136,7 @@ class Session:
                 self._launches.state(launch, as_text(fields.get("parentToolUseID")))
             self._events.read(line, kind)
 
-    def _finish(self) -> Capture:
+    def _finish(self, alone: str) -> Capture:
         writer, main = self._writer, self._main
         agents = [agent for agent in self._agents.values() if agent.launch]
         for agent in agents:
@@ -146,10 +144,12 @@ class Session:
         self._messages.finish()
         self._events.finish()
         session_id = self._id or session_name(self._transcript.path)
-        if main.source is None:
+        if alone:
             # A sub-agent's file alone bears its parent's id, and must not pass for a new state of that session.
             writer.gaps.append({"kind": "missing-file", "name": f"{session_id}.jsonl"})
-            session_id, main = f"{session_id}/agent-{agents[0].launch}", agents.pop(0)
+            session_id = f"{session_id}/agent-{alone}"
+        if main.source is None:
+            main = agents.pop(0)
         launchers = self._launches.match(agents)
         writer.gaps += self._launches.missing(agents, launchers)
         for agent in agents:
@@ -174,11 +174,19 @@ def _launch_of(path: Path) -> str:
     )
 
 
-def _readable_head(file: File) -> Iterator[Json]:
-    with contextlib.suppress(ShimError):
-        yield from file.head()
+def _lone_launch(file: File) -> str:
+    """The sub-agent whose file this is, if it is no session's own transcript."""
+    first = next(filter(is_message, file.head()), {})
+    return as_text(first.get("agentId")) if first.get("isSidechain") and not _has_main_lines(file) else ""
+
+
+def _has_main_lines(file: File) -> bool:
+    return any(is_message(record.value) and not record.value.get("isSidechain") for record in file.records())
 
 
 def _began(file: File) -> tuple[bool, int]:
-    times = (nanoseconds(fields.get("timestamp")) for fields in _readable_head(file))
-    return _ASIDE.match(_launch_of(file.path)) is not None, next(filter(None, times), 0)
+    try:
+        time = next(filter(None, (nanoseconds(fields.get("timestamp")) for fields in file.head())), 0)
+    except ShimError:
+        time = 0
+    return _ASIDE.match(_launch_of(file.path)) is not None, time

@@ -1,0 +1,175 @@
+"""Converts one large Claude Code transcript, and compares that with the least that any converter must do.
+
+The floor is to hash the file and have orjson parse and rewrite each line. Run `python -m bench.transcript`.
+"""
+
+import argparse
+import hashlib
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import orjson
+
+from bench.workload import SECOND, START_NS, WORDS
+
+MAX_TIMES_FLOOR = 8
+MAX_TIMES_SIZE = 5
+CALLS_PER_PROMPT = 12
+# Seven results in ten are a few lines of a search or a command, as in real sessions, and most others are a file.
+TOOLS = {"Bash": 45, "Grep": 25, "Read": 24, "Edit": 5, "Write": 1}
+
+Json = dict[str, Any]
+
+
+class Session:
+    """Seeded lines in the shape that Claude Code writes: a line for each block, and each output stated twice."""
+
+    def __init__(self) -> None:
+        self._random = random.Random(0)
+        self._id, self._last = self._uuid(), ""
+        self._time = START_NS / SECOND
+        self._code = ["    " + self._prose(7) + '("x");' for _ in range(5000)]
+
+    def lines(self) -> Iterator[Json]:
+        for number in count():
+            if number % CALLS_PER_PROMPT == 0:
+                yield self._line("user", {"role": "user", "content": self._prose(40)})
+            yield from self._step(number)
+
+    def _step(self, number: int) -> Iterator[Json]:
+        (tool,) = self._random.choices(list(TOOLS), list(TOOLS.values()))
+        arguments, output, details = self._run(tool, f"/home/dev/shop/src/{self._prose(1)}.py")
+        blocks: list[Json] = [{"type": "tool_use", "id": f"toolu_{number:024}", "name": tool, "input": arguments}]
+        if number % 2:
+            blocks.insert(0, {"type": "text", "text": self._prose(30)})
+        if number % 5 == 0:
+            blocks.insert(0, {"type": "thinking", "thinking": self._prose(120), "signature": "c2ln" * 100})
+        usage = {"input_tokens": 3, "cache_creation_input_tokens": 900, "cache_read_input_tokens": 40_000}
+        message = {"model": "claude-opus-4-6", "id": f"msg_{number:024}", "type": "message", "role": "assistant"}
+        message |= {"stop_reason": "tool_use", "stop_sequence": "", "service_tier": "standard"}
+        for block in blocks:
+            fields = {**message, "content": [block], "usage": usage | {"output_tokens": 120}}
+            yield self._line("assistant", fields, requestId=f"req_{number:024}")
+        result = {"tool_use_id": blocks[-1]["id"], "type": "tool_result", "content": output}
+        yield self._line("user", {"role": "user", "content": [result]}, toolUseResult=details)
+
+    def _run(self, tool: str, path: str) -> tuple[Json, str, Json]:
+        if tool in ("Bash", "Grep"):
+            output, pattern = self._text(self._random.randint(1, 30)), self._prose(1)
+            arguments = (
+                {"command": f"grep -rn {pattern} src 2>/dev/null | head"} if tool == "Bash" else {"pattern": pattern}
+            )
+            return arguments, output, {"stdout": output, "stderr": "", "interrupted": False}
+        text = self._text(self._random.randint(20, 200))
+        if tool == "Read":
+            numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(text.split("\n"), 1))
+            return {"file_path": path}, numbered, {"type": "text", "file": {"filePath": path, "content": text}}
+        if tool == "Write":
+            details: Json = {"type": "create", "filePath": path, "content": text, "structuredPatch": []}
+            return {"file_path": path, "content": text}, f"File created successfully at: {path}", details
+        old, new = text.partition("\n")[0], self._text(1)
+        hunk = {"oldStart": 1, "oldLines": 1, "newStart": 1, "newLines": 1, "lines": [f"-{old}", f"+{new}"]}
+        details = {
+            "filePath": path,
+            "oldString": old,
+            "newString": new,
+            "originalFile": text,
+            "structuredPatch": [hunk],
+        }
+        return {"file_path": path, "old_string": old, "new_string": new}, f"The file {path} has been updated.", details
+
+    def _line(self, kind: str, message: Json, **more: Any) -> Json:
+        parent, self._last = self._last, self._uuid()
+        self._time += self._random.random()
+        timestamp = datetime.fromtimestamp(self._time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        place = {"cwd": "/home/dev/shop", "sessionId": self._id, "version": "2.1.34", "gitBranch": "main"}
+        chain = {"parentUuid": parent or None, "isSidechain": False, "userType": "external", "uuid": self._last}
+        return {**chain, **place, "type": kind, "message": message, "timestamp": timestamp, **more}
+
+    def _uuid(self) -> str:
+        return str(UUID(bytes=self._random.randbytes(16)))
+
+    def _prose(self, words: int) -> str:
+        return " ".join(self._random.choices(WORDS, k=words))
+
+    def _text(self, lines: int) -> str:
+        return "\n".join(self._random.choices(self._code, k=lines))
+
+
+def write_transcript(path: Path, size: int) -> None:
+    with path.open("wb") as file:
+        for line in Session().lines():
+            if file.tell() >= size:
+                break
+            file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def floor_seconds(transcript: Path, out: Path) -> float:
+    start, digest = time.perf_counter(), hashlib.sha256()
+    with transcript.open("rb") as lines, out.open("wb") as rewritten:
+        for line in lines:
+            digest.update(line)
+            rewritten.write(orjson.dumps(orjson.loads(line), option=orjson.OPT_APPEND_NEWLINE))
+    return time.perf_counter() - start
+
+
+def convert(transcript: Path, out: Path) -> tuple[float, int]:
+    """The seconds and the peak resident bytes of the whole command, start-up included."""
+    command = [str(Path(sys.executable).with_name("vac-receiver")), "convert", str(transcript), "--out", str(out)]
+    start = time.perf_counter()
+    with subprocess.Popen([*command, "--no-lawful-basis"]) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"convert failed with status {os.waitstatus_to_exitcode(status)}")
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def measure(transcript: Path, scratch: Path, runs: int) -> dict[str, float]:
+    """The median times and the highest peak. The two are run in turn, so that a busy machine slows both."""
+    rounds = [
+        (floor_seconds(transcript, scratch / "floor.jsonl"), *convert(transcript, scratch / "out.json"))
+        for _ in range(runs)
+    ]
+    floors, seconds, peaks = zip(*rounds, strict=True)
+    size = transcript.stat().st_size
+    return {
+        "megabytes": size / 10**6,
+        "floor_seconds": statistics.median(floors),
+        "convert_seconds": statistics.median(seconds),
+        "times_floor": statistics.median(seconds) / statistics.median(floors),
+        "peak_megabytes": max(peaks) / 10**6,
+        "times_size": max(peaks) / size,
+    }
+
+
+def main(arguments: list[str] | None = None) -> bool:
+    """Prints the figures, and returns whether they meet both targets."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("transcript", nargs="?", type=Path, help="your own, in place of a generated one")
+    parser.add_argument("--megabytes", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args(arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        transcript = options.transcript or Path(scratch, "session.jsonl")
+        if options.transcript is None:
+            write_transcript(transcript, options.megabytes * 10**6)
+        figures = measure(transcript, Path(scratch), options.runs)
+    for name, value in figures.items():
+        print(f"{name:16}{value:10.2f}")
+    print(f"targets: at most {MAX_TIMES_FLOOR} times the floor, and {MAX_TIMES_SIZE} times the size")
+    return figures["times_floor"] <= MAX_TIMES_FLOOR and figures["times_size"] <= MAX_TIMES_SIZE
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,7 +1,7 @@
-"""Keys and certificates in PEM files: making them, and loading them for signing."""
+"""Keys and certificates in PEM files: making them, and loading them to sign or to verify."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from mapping.errors import RecordError
 from mapping.record.signing import MIN_RSA_BITS, Signer, SigningKey
+from mapping.record.verify_signature import Trust, TrustedKey
 from receiver.errors import ReceiverError
 
 T = TypeVar("T")
@@ -39,6 +40,13 @@ def load_signer(key: Path, certificate: Path | None, key_id: str | None = None) 
         return Signer.of(private, chain, key_id)
     except RecordError as error:
         raise ReceiverError(f"{key}: {error}") from None
+
+
+def load_trust(keys: Sequence[Path], authorities: Sequence[Path]) -> Trust | None:
+    """Of a chain given as a key, only the first certificate counts: the others are not the signer's."""
+    if authorities:
+        return Trust(authorities=[certificate for path in authorities for certificate in _certificates(path)])
+    return Trust([_load(path, "a public key or certificate", _trusted_key) for path in keys]) if keys else None
 
 
 def generate(folder: Path, algorithm: str, name: str) -> tuple[Path, Path]:
@@ -74,6 +82,13 @@ def self_signed(key: SigningKey, name: str, now: datetime) -> x509.Certificate:
     )
 
 
+def _trusted_key(pem: bytes) -> TrustedKey:
+    is_certificate = b"CERTIFICATE-----" in pem
+    return TrustedKey.of(
+        x509.load_pem_x509_certificate(pem) if is_certificate else serialization.load_pem_public_key(pem)
+    )
+
+
 def _certificates(path: Path) -> list[x509.Certificate]:
     return _load(path, "a certificate", x509.load_pem_x509_certificates)
 
@@ -83,6 +98,8 @@ def _load(path: Path, expected: str, parse: Callable[[bytes], T]) -> T:
         return parse(path.read_bytes())
     except OSError as error:
         raise ReceiverError(f"{path}: {error.strerror}") from None
+    except RecordError as error:
+        raise ReceiverError(f"{path}: {error}") from None
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise ReceiverError(f"{path}: not {expected} in PEM form") from None
 

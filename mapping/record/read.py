@@ -1,12 +1,15 @@
 """Reads a vCon in any of its forms: plain, signed, or as a conserver returns it. Nothing here checks a signature."""
 
 import base64
-from typing import Any
+from typing import Any, TypeVar
 
 import cbor2
+import msgspec
 
 from mapping.errors import RecordError
 from mapping.json_values import Json, as_list, as_object, parse
+
+T = TypeVar("T")
 
 
 def read_vcon(data: bytes) -> Json:
@@ -70,3 +73,11 @@ def from_base64url(text: Any) -> bytes:
         return base64.urlsafe_b64decode(text + "==")
     except (ValueError, TypeError):
         raise RecordError("a field that should be base64url is not") from None
+
+
+def shaped(value: Any, shape: type[T], name: str) -> T:
+    """The value as that type. The error says which field is missing or wrong."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise RecordError(f"{name} is malformed: {error}") from None

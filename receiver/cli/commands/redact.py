@@ -1,0 +1,53 @@
+"""`vac-receiver redact`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mapping.errors import RecordError
+from receiver.cli.inputs import say
+from receiver.cli.vcon_files import Authorities, Keys, refuse_overwriting, write
+from receiver.errors import ReceiverError
+
+
+def redact(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A vCon. It is verified first.")],
+    remove: Annotated[
+        list[str], typer.Option(metavar="KINDS", help="Any of secrets, reasoning and tool-io, with commas between.")
+    ],
+    out: Annotated[str, typer.Option(metavar="FILE|-", help="Where the redacted vCon goes.")],
+    key: Keys = None,
+    ca: Authorities = None,
+    sign_key: Annotated[Path | None, typer.Option(metavar="PEM", help="Sign the result with this key.")] = None,
+    sign_cert: Annotated[
+        Path | None, typer.Option(metavar="PEM", help="The key's certificate or chain. Self-signed when left out.")
+    ] = None,
+) -> None:
+    """Make a copy of a vCon without its secrets, its reasoning, or the input and output of its tools."""
+    from mapping.record.redact import KINDS, redact
+    from mapping.record.verify import verify
+    from receiver.keys import load_signer, load_trust
+
+    kinds = frozenset(kind.strip() for listed in remove for kind in listed.split(","))
+    if unknown := kinds.difference(KINDS):
+        raise typer.BadParameter(f"{min(unknown)!r} is none of {', '.join(KINDS)}", param_hint="--remove")
+    if key and ca:
+        raise typer.BadParameter("give --key or --ca, not both")
+    if sign_cert and not sign_key:
+        raise typer.BadParameter("--sign-cert needs --sign-key")
+    refuse_overwriting(out, [file, *(key or ca or ()), *filter(None, (sign_key, sign_cert))])
+    signer = load_signer(sign_key, sign_cert) if sign_key else None
+    try:
+        verified = verify(file.read_bytes(), load_trust(key or (), ca or ()))
+    except RecordError as error:
+        raise ReceiverError(f"{file} was not redacted, since it does not verify: {error}") from None
+    vcon = redact(verified.document, kinds)
+    write(out, vcon.uuid, signer.sign(vcon, datetime.now(UTC)) if signer else vcon.data)
+    for item in verified.unsigned:
+        say(f"left out, since it was not signed: {item}")
+    if verified.signer and not signer:
+        say("the redacted vCon is unsigned; pass --sign-key to sign it")
+    if signer and not verified.signer:
+        say(f"{file} is unsigned, so only its structure was verified before signing")

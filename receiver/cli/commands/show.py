@@ -1,0 +1,23 @@
+"""`vac-receiver show`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mapping.errors import RecordError
+from receiver.cli.vcon_files import find_files, vcons_in
+from receiver.errors import ReceiverError
+
+
+def show(file: Annotated[Path, typer.Argument(metavar="FILE", help="A vCon, signed or not, or a folder.")]) -> None:
+    """Print a vCon for a person: its parties, dialog, calls, changed files and gaps."""
+    from mapping.record.overview import overview_of
+    from receiver.cli.showing import lines_of
+
+    for number, (name, data) in enumerate(vcon for path in find_files([file]) for vcon in vcons_in(path)):
+        try:
+            overview = overview_of(data)
+        except RecordError as error:
+            raise ReceiverError(f"{name}: {error}") from None
+        typer.echo("\n" * bool(number) + "\n".join(lines_of(overview)))

@@ -1,0 +1,108 @@
+"""`vac-receiver verify`."""
+
+import sys
+from collections.abc import Iterator
+from datetime import UTC
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mapping.errors import RecordError
+from receiver.cli.inputs import counted
+from receiver.cli.terminal import one_line
+from receiver.cli.vcon_files import Authorities, Keys, find_files, refuse_overwriting, vcons_in, write
+from receiver.errors import ReceiverError
+from vac_shims.errors import ShimError
+
+if TYPE_CHECKING:
+    from mapping.record.verify import Verified
+    from mapping.record.verify_signature import Trust
+    from receiver.evidence import Sources
+
+
+def verify(
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="vCons, or folders of them.")],
+    key: Keys = None,
+    ca: Authorities = None,
+    source: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="INPUT", help="The file or folder that was converted. Repeat for several."),
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE|-", help="Write the verified payload of the one vCon given.")
+    ] = None,
+) -> None:
+    """Check the signature and structure of vCons, and that they follow from their source."""
+    from receiver.evidence import Sources
+    from receiver.keys import load_trust
+
+    if key and ca:
+        raise typer.BadParameter("give --key or --ca, not both")
+    files = find_files(paths)
+    if out:
+        if len(files) > 1 or len(list(vcons_in(files[0]))) > 1:
+            raise typer.BadParameter("--out takes the payload of one vCon, and there are several")
+        refuse_overwriting(out, [*files, *(source or ()), *(key or ca or ())])
+    run = _Run(load_trust(key or (), ca or ()), Sources(source) if source else None, out)
+    for file in files:
+        try:
+            for name, data in vcons_in(file):
+                run.check(name, data)
+        except OSError as error:
+            run.fail(str(file), f"{error.filename or file}: {error.strerror}")
+    if run.passed + run.failed > 1 or paths[0].is_dir():
+        run.conclude()
+    if run.failed:
+        raise typer.Exit(1)
+
+
+class _Run:
+    def __init__(self, trust: "Trust | None", sources: "Sources | None", out: str | None) -> None:
+        self.passed = self.failed = 0
+        self._trust, self._sources, self._out = trust, sources, out
+        self._amends: dict[str, str | None] = {}
+
+    def check(self, name: str, data: bytes) -> None:
+        from mapping.record.verify import verify
+
+        try:
+            verified = verify(data, self._trust)
+            source = self._sources.check(verified) if self._sources else None
+        except (RecordError, ReceiverError, ShimError) as error:
+            self.fail(name, str(error))
+            return
+        if self._out:
+            write(self._out, verified.uuid, verified.payload)
+        self._say(f"{name}: {'verified' if verified.signer else 'unsigned; its structure is right'}")
+        for label, value in [*_facts(verified), *([("source", source)] if source else [])]:
+            self._say(f"  {label:<10} {value}")
+        self.passed += 1
+        self._amends[verified.uuid] = verified.amends
+
+    def fail(self, name: str, reason: str) -> None:
+        self.failed += 1
+        print(one_line(f"{name}: FAILED: {reason}"), file=sys.stderr)
+
+    def conclude(self) -> None:
+        for uuid, earlier in self._amends.items():
+            if earlier and earlier not in self._amends:
+                self._say(f"missing: {earlier}, which {uuid} amends, is not among the vCons that passed")
+        self._say(f"{counted(self.passed + self.failed, 'vCon')}, {self.failed} failed")
+
+    def _say(self, line: str) -> None:
+        print(one_line(line), file=sys.stderr if self._out == "-" else sys.stdout, flush=True)
+
+
+def _facts(verified: "Verified") -> Iterator[tuple[str, str]]:
+    yield "uuid", verified.uuid
+    if verified.signer and verified.signed_at:
+        yield "signed by", verified.signer
+        yield "signed at", f"{verified.signed_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    if verified.amends:
+        yield "amends", verified.amends
+    if verified.redacts:
+        yield "redacts", f"{verified.redacts}, without {verified.removed}"
+    yield "gaps", ", ".join(f"{kind} ({count})" for kind, count in verified.gaps.items()) or "none"
+    for item in verified.unsigned:
+        yield "unsigned", item

@@ -9,7 +9,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 COMMAND = str(Path(sysconfig.get_path("scripts")) / "vac-receiver")
@@ -44,25 +44,27 @@ def wait_for(condition: Callable[[], object], failure: str, folder: Path) -> Non
 
 
 @contextlib.contextmanager
-def receiver(folder: Path, **settings: str) -> Iterator[str]:
-    """Runs `vac-receiver serve` in the folder, and gives its OTLP/HTTP endpoint. `settings` are VAC_* variables."""
+def receiver(folder: Path, command: Sequence[str] = (COMMAND, "serve"), **settings: str) -> Iterator[dict[str, str]]:
+    """Runs a receiver in the folder, on free ports. It takes further settings as variables, and gives them all."""
     http_port, grpc_port, health_port = free_ports(3)
     variables = {
         "VAC_OTLP__HTTP": f"127.0.0.1:{http_port}",
         "VAC_OTLP__GRPC": f"127.0.0.1:{grpc_port}",
+        "VAC_SERVER__HOST": "127.0.0.1",
         "VAC_SERVER__PORT": str(health_port),
         "VAC_ASSEMBLY__GRACE_SECONDS": "0.5",
+        **settings,
     }
-    environment = clean_environment() | variables | settings
+    environment = clean_environment() | variables
     with (
         (folder / "log").open("ab") as log,
-        subprocess.Popen([COMMAND, "serve"], cwd=folder, env=environment, stdout=log, stderr=log) as process,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as process,
     ):
         try:
             wait_for(lambda: process.poll() is not None or is_ready(health_port), "the receiver is not ready", folder)
             if process.returncode is not None:
                 sys.exit(f"{(folder / 'log').read_text()}\nthe receiver stopped")
-            yield f"http://127.0.0.1:{http_port}"
+            yield variables
         finally:
             process.terminate()
 
@@ -81,7 +83,8 @@ def main() -> None:
             folder,
             VAC_VCON__SIGNING__PRIVATE_KEY_PATH="private.pem",
             VAC_VCON__SIGNING__CERTIFICATE_PATH="certificate.pem",
-        ) as endpoint:
+        ) as settings:
+            endpoint = f"http://{settings['VAC_OTLP__HTTP']}"
             print(f"A receiver is listening. Running examples/agent.py with OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}")
             run_agent(endpoint)
             wait_for(lambda: any(folder.glob("vcons/*.vcon.json")), "no vCon arrived", folder)

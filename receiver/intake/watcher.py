@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import structlog
-from vac_shims.platforms import find_inputs, read_many
 from watchfiles import awatch
 
 from receiver.errors import ReceiverError
@@ -21,6 +20,7 @@ from sinks.retry import backoff
 from vac_shims.capture import Capture
 from vac_shims.claude_code.layout import session_files
 from vac_shims.errors import ShimError
+from vac_shims.platforms import find_inputs, read_many
 
 Accept = Callable[[Capture], Awaitable[None]]
 

@@ -33,13 +33,14 @@ def exporter(monkeypatch):
 
 def spans(*names):
     resource = {"attributes": [{"key": "service.name", "value": {"string_value": "shop"}}]}
-    return ResourceSpans(resource=resource, scope_spans=[{"spans": [{"name": name} for name in names]}])
+    scope = {"scope": {"name": "agent"}, "spans": [{"name": name} for name in names]}
+    return ResourceSpans(resource=resource, scope_spans=[scope])
 
 
 def test_requests_keep_to_the_limit_and_to_the_order():
     names = ["a" * 40, "b" * 40, "c" * 500, "d" * 40]
     logs = ResourceLogs(scope_logs=[{"log_records": [{"event_name": "first"}]}])
-    (signal, _), *rest = cut([logs, spans(*names[:3]), spans(names[3])], limit=150)
+    (signal, _), *rest = cut([logs, spans(*names[:3]), spans(names[3])], limit=170)
     batches = [batch for _, data in rest for batch in ExportTraceServiceRequest.FromString(data).resource_spans]
     assert (signal, len(rest)) == ("logs", 3)
     assert batches == [spans(*names[:2]), spans(names[2]), spans(names[3])]

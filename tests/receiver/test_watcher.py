@@ -1,0 +1,171 @@
+import asyncio
+import hashlib
+import json
+import os
+import time
+
+import pytest
+
+from receiver.errors import ReceiverError
+from receiver.intake import watcher_state
+from receiver.intake.watcher import LONGEST_PAUSE_SECONDS, SURVEY_SECONDS, Watcher, watch
+from receiver.intake.watcher_state import STATE_NAME
+from tests.receiver.command_line import copy_session, write_session
+
+QUIET = 300
+
+
+class Rig:
+    """A watcher on a clock of its own. `refused` names the transcripts that the other side does not take."""
+
+    def __init__(self, folder):
+        self.folder, self.now, self.refused, self.captures = folder, 0, set(), []
+        self.restart()
+
+    def restart(self):
+        self.watcher = Watcher(self.folder, QUIET, self.accept, lambda: self.now)
+
+    async def accept(self, capture):
+        if self.refused & {path.stem for path in capture.files.values()}:
+            raise ReceiverError("offline")
+        self.captures.append(capture)
+
+    async def after(self, seconds, changed=False):
+        """The names of the transcripts that are handed on at that time."""
+        self.now += seconds
+        self.captures.clear()
+        await self.watcher.tick(changed)
+        return [next(iter(capture.files.values())).stem for capture in self.captures]
+
+    async def settle(self):
+        return await self.after(QUIET, changed=True) + await self.after(QUIET)
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    (tmp_path / "projects").mkdir()
+    return Rig(tmp_path / "projects")
+
+
+def backdate(path):
+    os.utime(path, (time.time() - QUIET - 1,) * 2)
+
+
+async def test_what_is_there_is_taken_at_once_if_it_is_already_quiet(rig):
+    backdate(write_session(rig.folder / "a/b/old.jsonl", "one"))
+    write_session(rig.folder / "fresh.jsonl", "two")
+    assert await rig.after(0) == ["old"]
+    assert await rig.after(QUIET) == ["fresh"]
+
+
+async def test_a_session_waits_for_as_long_as_it_is_written_to(rig):
+    await rig.after(0)
+    for prompt in "abc":
+        backdate(write_session(rig.folder / "s.jsonl", prompt))
+        assert await rig.after(QUIET - 1, changed=True) == []
+    assert await rig.after(QUIET) == ["s"]
+
+
+async def test_a_write_just_before_the_deadline_starts_the_wait_again(rig):
+    write_session(rig.folder / "s.jsonl", "one")
+    await rig.after(0)
+    await rig.after(QUIET - 10)
+    write_session(rig.folder / "s.jsonl", "two")
+    assert await rig.after(10) == []
+    assert await rig.after(QUIET) == ["s"]
+
+
+async def test_a_change_that_is_not_reported_is_found(rig):
+    await rig.after(0)
+    write_session(rig.folder / "s.jsonl", "one")
+    assert await rig.after(SURVEY_SECONDS) + await rig.after(QUIET) == ["s"]
+
+
+async def test_only_new_content_is_handed_on_again_also_across_restarts(rig):
+    transcript = write_session(rig.folder / "s.jsonl", "one")
+    assert await rig.settle() == ["s"]
+    transcript.write_bytes(transcript.read_bytes())
+    assert await rig.settle() == []
+    rig.restart()
+    assert await rig.settle() == []
+    write_session(transcript, "two")
+    rig.restart()
+    assert await rig.settle() == ["s"]
+    digest = hashlib.sha256(transcript.read_bytes()).hexdigest()
+    assert json.loads((rig.folder / STATE_NAME).read_text()) == {str(transcript): digest}
+
+
+async def test_a_sub_agent_is_part_of_its_session_and_a_stray_file_is_not(rig):
+    transcript = copy_session(rig.folder)
+    assert await rig.settle() == [transcript.stem]
+    (transcript.with_suffix("") / "subagents/notes.md").write_text("mine")
+    assert await rig.settle() == []
+    with next(rig.folder.rglob("agent-*.jsonl")).open("a") as file:
+        file.write('{"type": "progress"}\n')
+    assert await rig.settle() == [transcript.stem]
+
+
+async def test_a_session_that_is_not_taken_is_tried_again_and_holds_up_no_other(rig):
+    for name in "ab":
+        write_session(rig.folder / f"{name}.jsonl", name)
+    rig.refused = {"a", "b"}
+    assert await rig.settle() == []
+    assert not (rig.folder / STATE_NAME).exists()
+    rig.refused = {"a"}
+    assert await rig.after(LONGEST_PAUSE_SECONDS) + await rig.after(LONGEST_PAUSE_SECONDS) == ["b"]
+    rig.refused = set()
+    assert await rig.after(LONGEST_PAUSE_SECONDS) == ["a"]
+
+
+async def test_files_that_are_no_transcript_or_vanish_stop_nothing(rig):
+    (rig.folder / "empty.jsonl").touch()
+    (rig.folder / "other.jsonl").write_text('{"hello": "world"}\n')
+    gone = write_session(rig.folder / "gone.jsonl", "one")
+    write_session(rig.folder / "s.jsonl", "two")
+    await rig.after(0)
+    await rig.after(QUIET - 10)
+    gone.unlink()
+    assert await rig.after(10) == ["s"]
+    write_session(rig.folder / "empty.jsonl", "three")
+    assert await rig.settle() == ["empty"]
+
+
+@pytest.mark.parametrize("state", ["", "[1]", '{"cut'])
+async def test_a_damaged_state_loses_nothing(rig, state):
+    write_session(rig.folder / "s.jsonl", "one")
+    (rig.folder / STATE_NAME).write_text(state)
+    rig.restart()
+    assert await rig.settle() == ["s"]
+
+
+async def test_a_read_only_folder_has_its_state_kept_elsewhere(rig, monkeypatch):
+    # File modes would not stop root, as whom tests in a container run.
+    def publish(path, data, publish=watcher_state.publish):
+        if path.is_relative_to(rig.folder):
+            raise PermissionError
+        publish(path, data)
+
+    monkeypatch.setattr(watcher_state, "publish", publish)
+    write_session(rig.folder / "s.jsonl", "one")
+    assert await rig.settle() == ["s"]
+    rig.restart()
+    assert await rig.settle() == []
+
+
+async def test_a_missing_folder_is_an_error(tmp_path):
+    with pytest.raises(ReceiverError, match="nope: it is not a folder"):
+        await watch(tmp_path / "nope", 0, None)
+
+
+async def test_the_file_system_wakes_the_watcher_for_a_new_folder(tmp_path):
+    taken = asyncio.Queue()
+    write_session(tmp_path / "first.jsonl", "one")
+    task = asyncio.create_task(watch(tmp_path, 0, taken.put))
+    async with asyncio.timeout(SURVEY_SECONDS / 2):
+        await taken.get()
+        second = write_session(tmp_path / "new/second.jsonl", "two")
+        assert list((await taken.get()).files.values()) == [second]
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task

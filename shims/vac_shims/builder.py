@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, Status
 
-from vac_shims.attributes import Attributes, set_value
+from vac_shims.attributes import INT64, Attributes, set_value
 from vac_shims.capture import Capture
 from vac_shims.json_text import Json, dump, well_formed
 from vac_shims.records import File, Record
@@ -32,12 +32,19 @@ def put(attributes: Attributes, values: Mapping[str, Any]) -> None:
     """Adds attributes. None is left out, and an object or array becomes JSON text."""
     add = attributes.add
     for key, value in values.items():
-        if type(value) is str:
-            add(key=key).value.string_value = value
-        elif isinstance(value, dict | list):
-            add(key=key).value.string_value = dump(value).decode()
-        elif value is not None:
-            set_value(add(key=key).value, value)
+        if value is None:
+            continue
+        # protobuf sets a field in about half the time that it takes to read a keyword argument.
+        pair, kind = add(), type(value)
+        pair.key = key
+        if kind is str:
+            pair.value.string_value = value
+        elif kind is dict or kind is list:
+            pair.value.string_value = dump(value).decode()
+        elif kind is int and value in INT64:
+            pair.value.int_value = value
+        else:
+            set_value(pair.value, value)
 
 
 class Citations:
@@ -98,15 +105,11 @@ class Builder(Citations):
 
         Add the root last: a receiver that sees it takes the trace to be complete.
         """
-        span = self._add_span(
-            trace_id=self.trace,
-            span_id=own,
-            parent_span_id=parent,
-            name=f"{operation} {subject}" if subject else operation,
-            kind=Span.SPAN_KIND_CLIENT if operation == "chat" else Span.SPAN_KIND_INTERNAL,
-            start_time_unix_nano=start,
-            end_time_unix_nano=end,
-        )
+        span = self._add_span()
+        span.trace_id, span.span_id, span.parent_span_id = self.trace, own, parent or b""
+        span.name = f"{operation} {subject}" if subject else operation
+        span.kind = Span.SPAN_KIND_CLIENT if operation == "chat" else Span.SPAN_KIND_INTERNAL
+        span.start_time_unix_nano, span.end_time_unix_nano = start, end
         put(span.attributes, {"gen_ai.operation.name": operation, **attributes})
         if error is not None:
             span.status.code, span.status.message = Status.STATUS_CODE_ERROR, error
@@ -114,7 +117,8 @@ class Builder(Citations):
 
     def event(self, name: str, span: bytes, time: int, attributes: Mapping[str, Any]) -> None:
         """A log record, which becomes a `system-event` of the agent that `span` belongs to."""
-        log = self._add_log(trace_id=self.trace, span_id=span, event_name=name, time_unix_nano=time)
+        log = self._add_log()
+        log.trace_id, log.span_id, log.event_name, log.time_unix_nano = self.trace, span, name, time
         put(log.attributes, attributes)
 
     def finish(self, resource: Mapping[str, Any]) -> Capture:

@@ -10,7 +10,7 @@ import msgspec
 Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder().encode
+dump = msgspec.json.Encoder().encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -34,10 +34,6 @@ def _finite(literal: str) -> float | str:
 def well_formed(text: str) -> str:
     """The text with U+FFFD for each surrogate, which UTF-8 cannot hold."""
     return _SURROGATE.sub("\ufffd", text)
-
-
-def dump(value: Any) -> bytes:
-    return _encode(value)
 
 
 def as_object(value: Any) -> Json:

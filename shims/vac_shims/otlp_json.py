@@ -135,7 +135,8 @@ def _add_pairs(attributes: Attributes, pairs: Any, depth: int) -> None:
         return
     add = attributes.add
     for pair in pairs:
-        added, value = add(key=pair.get("key")), pair.get("value")
+        added, value = add(), pair.get("value")
+        added.key = pair.get("key") or ""
         # Most of a request is attributes, and most of those are text.
         if type(value) is dict and type(text := value.get("stringValue")) is str:
             added.value.string_value = text

@@ -20,6 +20,8 @@ class Agent(Struct, eq=False):
     start: int = 0
     end: int = 0
     environment: Json = {}
+    began_in: tuple[object, object] | None = None
+    """The folder and branch, as its first line with either states them."""
     prompt: str | None = None
     """The first that it was given."""
     reply: Reply | None = None
@@ -34,8 +36,12 @@ class Agent(Struct, eq=False):
         return cls(launch, span_id("agent", launch), "" if launch else MAIN_AGENT)
 
     def note(self, line: Json, time: int) -> None:
-        self.start, self.end = min(self.start or time, time or self.start), max(self.end, time)
-        if not self.environment.get("process.working_directory") and "cwd" in line:
+        if time > self.end:
+            self.end = time
+        if time and (time < self.start or not self.start):
+            self.start = time
+        if self.began_in is None and "cwd" in line:
+            self.began_in = line["cwd"], line.get("gitBranch")
             self.environment |= environment_of(line)
 
 
@@ -50,6 +56,7 @@ def environment_of(line: Json) -> Json:
 
 class ToolCall(Struct, eq=False, gc=False):
     id: str
+    name: str
     agent: Agent
     part: Json
     """The call as its reply holds it."""
@@ -58,10 +65,6 @@ class ToolCall(Struct, eq=False, gc=False):
     span: bytes | None = None
     """Set when its result comes."""
     failed: bool = False
-
-    @property
-    def name(self) -> str:
-        return as_text(self.part.get("name"))
 
     @property
     def arguments(self) -> Json:

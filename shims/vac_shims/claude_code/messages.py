@@ -90,14 +90,17 @@ class Messages:
             "vac.aside": line.aside or None,
         }
         span = self._writer.new_span_id("reply", name)
-        return Reply(span, line.agent.span, source, self._writer.tick(), line.time, line.time, attributes, request)
+        return Reply(
+            span, line.agent.span, source, self._writer.tick(line.time), line.time, line.time, attributes, request
+        )
 
     def _add_parts(self, line: Line, source: Json, reply: Reply, parts: list[Json]) -> None:
         for part in parts:
             part["vac.source"], part["vac.time"] = source, line.time
             reply.parts.append(part)
             if part.get("type") == "tool_call" and (call_id := as_text(part.get("id"))):
-                self._launches.add(ToolCall(call_id, line.agent, part, self._writer.tick(), line.time))
+                name, order = as_text(part.get("name")), self._writer.tick(line.time)
+                self._launches.add(ToolCall(call_id, name, line.agent, part, order, line.time))
 
     def _read_synthetic(self, line: Line, blocks: list[Json]) -> None:
         fields = line.fields

@@ -50,17 +50,25 @@ class Reply(Struct, eq=False, gc=False):
 
     def note_totals(self, message: Json) -> None:
         """Each line repeats the usage as it stood when the line was written, so the largest count is the final one."""
+        self.stop_reason = as_text(message.get("stop_reason")) or self.stop_reason
         usage, counts = as_object(message.get("usage")), self.counts
         for name in _COUNTS:
-            if (count := _count(usage.get(name))) >= counts.get(name, 0):
+            count = usage.get(name)
+            if (count := count if type(count) is int else _count(count)) >= counts.get(name, 0):
                 counts[name] = count
-        if (thinking := _count(as_object(usage.get("output_tokens_details")).get("thinking_tokens"))) > 0:
+        details = usage.get("output_tokens_details")
+        if details and (thinking := _count(as_object(details).get("thinking_tokens"))) > 0:
             counts["thinking_tokens"] = max(thinking, counts.get("thinking_tokens", 0))
-        self.stop_reason = as_text(message.get("stop_reason")) or self.stop_reason
 
     def span_attributes(self) -> Json:
         counts = self.counts
         inputs = [counts[name] for name in _COUNTS[:3] if name in counts]
+        for part in self.parts:
+            # What the span says already, the part need not.
+            if part.get("vac.source") is self.source:
+                del part["vac.source"]
+            if part.get("vac.time") == self.end:
+                del part["vac.time"]
         output = {"role": "assistant", "parts": self.parts, "finish_reason": self.stop_reason or None}
         return {
             **self.attributes,
@@ -72,9 +80,9 @@ class Reply(Struct, eq=False, gc=False):
             "gen_ai.usage.reasoning.output_tokens": counts.get("thinking_tokens"),
             "gen_ai.input.messages": [{"role": "tool", "parts": self.inputs}] if self.inputs else None,
             "gen_ai.output.messages": [output] if self.parts else None,
-            "vac.delta": True,
+            "vac.delta": True if self.inputs or not self.parts else None,
             "vac.source": self.source,
-            "vac.order": self.order,
+            "vac.order": None if self.order == self.start else self.order,
         }
 
 

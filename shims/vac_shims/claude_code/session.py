@@ -92,13 +92,12 @@ class Session:
     def _place(self, record: Record, launch: str) -> Line:
         fields, writer = record.value, self._writer
         time = nanoseconds(fields.get("timestamp"))
-        writer.clock = max(writer.clock + 1, time)
         if launch or fields.get("isSidechain") or fields.get("parent_tool_use_id"):
             launch = launch or as_text(fields.get("agentId")) or self._sidechain_of(fields)
         aside = bool(launch and _ASIDE.match(launch))
         agent = self._main if aside else self._agents.get(launch) or self._agents.setdefault(launch, Agent.of(launch))
         if agent.source is None:
-            agent.source, agent.order = writer.cite(record), writer.clock
+            agent.source, agent.order = writer.cite(record), writer.tick(time)
         agent.note(fields, time)
         self._version = self._version or as_text(fields.get("version"))
         return Line(record, fields, agent, time, aside)

@@ -42,6 +42,7 @@ class Results:
     def _run(self, line: Line, block: Json, call: ToolCall) -> None:
         fields, writer = line.fields, self._writer
         details = as_object(fields.get("toolUseResult"))
+        writer.tick(line.time)
         call.span, call.failed = writer.new_span_id("tool", call.id), bool(block.get("is_error"))
         output = _output(block.get("content"))
         whole, file = self._whole_output(output, details, call)
@@ -58,7 +59,7 @@ class Results:
             "claude_code.git_operation": details.get("gitOperation"),
             "vac.source": call.part.pop("vac.source", None),
             "vac.result.source": writer.cite(line.record),
-            "vac.order": call.order,
+            "vac.order": None if call.order == call.start else call.order,
             **moved(line),
         }
         if call.name in EDITING_TOOLS and not call.failed:

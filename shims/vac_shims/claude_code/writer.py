@@ -1,7 +1,5 @@
 """Writes the spans and events of one session, each at the place of its line."""
 
-from collections import Counter
-
 from msgspec import Struct
 
 from vac_shims.builder import Builder, span_id
@@ -26,11 +24,11 @@ class Writer(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.clock = 0
-        """The latest time in the file being read, raised wherever the file's order requires it."""
-        self._names: Counter[tuple[str, str]] = Counter()
+        """The place of the latest item in the file being read: its time, raised as the file's order requires."""
+        self._names: dict[tuple[str, str], int] = {}
 
-    def tick(self) -> int:
-        self.clock += 1
+    def tick(self, time: int) -> int:
+        self.clock = time if time > self.clock else self.clock + 1
         return self.clock
 
     def new_span_id(self, kind: str, name: str) -> bytes:
@@ -39,7 +37,8 @@ class Writer(Builder):
         return span_id(kind, name, str(count))
 
     def place(self, line: Line) -> Json:
-        return {"vac.source": self.cite(line.record), "vac.order": self.tick()}
+        order = self.tick(line.time)
+        return {"vac.source": self.cite(line.record), "vac.order": None if order == line.time else order}
 
     def note(self, line: Line, name: str, data: Json, place: Json | None = None) -> None:
         self.event(name, line.agent.span, line.time, {"vac.data": data, **(place or self.place(line))})
@@ -75,5 +74,7 @@ class Writer(Builder):
 
 def moved(line: Line) -> Json:
     """The working folder and branch, where they are no longer those in which the agent began."""
-    began = line.agent.environment
-    return {key: value for key, value in environment_of(line.fields).items() if value != began.get(key)}
+    fields, agent = line.fields, line.agent
+    if (fields.get("cwd"), fields.get("gitBranch")) == agent.began_in:
+        return {}
+    return {key: value for key, value in environment_of(fields).items() if value != agent.environment.get(key)}

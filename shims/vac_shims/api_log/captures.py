@@ -72,7 +72,7 @@ def _trace(links: list[Link], names: dict[Call, str]) -> Builder:
 def _inputs(link: Link, before: Link | None) -> tuple[list[Json], bool]:
     """The messages to send on, and whether they are only what is new. A history that was rewritten goes whole."""
     inputs = link.call.inputs
-    if link.repeats and (link.repeats is before or link.call.only_new):
+    if link.repeats and (link.repeats is before or link.call.only_new or not link.call.outputs):
         known = len(inputs)
     elif link.known is not None and link.follows is before:
         known = link.known

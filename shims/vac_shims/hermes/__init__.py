@@ -18,6 +18,8 @@ def recognises(file: File) -> bool:
 
 def read(files: Sequence[File]) -> Iterator[Capture]:
     for file in files:
+        # Other shims may have tried it as JSON.
+        file.gaps.clear()
         archive = read_archive(file)
         if not any(row.values.keys() >= {"session_id", "role"} for row in archive.messages):
             raise ShimError("is an SQLite database, but holds no messages of Hermes")

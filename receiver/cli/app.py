@@ -32,7 +32,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Print the 
 # Command modules import their machinery inside the function, so that loading them all stays cheap.
 for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):
     command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
-    app.command(name)(command)
+    app.command(name, short_help=command.__doc__.splitlines()[0])(command)
     if name in ALIASES:
         app.command(ALIASES[name], hidden=True)(command)
 
@@ -42,5 +42,7 @@ def main() -> None:
     bare_adapter = Path(sys.argv[0]).name == "vac-adapter" and len(sys.argv) == 1
     try:
         app(["daemon"] if bare_adapter else None)
-    except (ReceiverError, RecordError, ShimError, StoreError, OSError) as error:
+    except (ReceiverError, RecordError, ShimError, StoreError) as error:
         sys.exit(f"error: {visible(str(error))}")
+    except OSError as error:
+        sys.exit(f"error: {visible(f'{error.filename}: {error.strerror}' if error.filename else str(error))}")

@@ -11,6 +11,7 @@ from receiver.cli.terminal import one_line
 from receiver.errors import ReceiverError
 
 if TYPE_CHECKING:
+    from mapping.items import File
     from vac_shims.capture import Capture
 
 Paths = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, or folders of them.", show_default=False)]
@@ -34,13 +35,15 @@ class Inputs:
     def __init__(self, paths: list[Path], platform: str | None) -> None:
         from vac_shims.platforms import find_inputs
 
-        self.files = find_inputs(paths, platform)
+        # A folder may hold the vCons of an earlier run.
+        self.files = [one for one in find_inputs(paths, platform) if not one.match("*.vcon.json") or one in paths]
         self.name = ", ".join(map(str, paths))
         if not self.files:
             raise ReceiverError(f"{self.name}: no input files there")
         self.many = len(paths) > 1 or paths[0].is_dir()
         self.failed = 0
         self._platform = platform
+        self._damaged: set[File] = set()
         self._unread = {path.absolute() for path in self.files}
 
     def read(self) -> Iterator["Capture"]:
@@ -50,6 +53,7 @@ class Inputs:
             for path in capture.files.values():
                 if self.many and path.absolute() in self._unread:
                     say(f"{self._advance(path)} {path}")
+            self._tell_of_damage(capture)
             yield capture
 
     def fail(self, path: Path, error: Exception | str) -> None:
@@ -61,6 +65,17 @@ class Inputs:
             say(f"{counted(len(self.files), 'file')}, {self.failed} failed; {outcome}")
         if self.failed:
             raise typer.Exit(1)
+
+    def _tell_of_damage(self, capture: "Capture") -> None:
+        """The record lists every gap, but whoever made it should not have to look there to learn of one."""
+        from mapping.items import read_resource
+
+        for resource in {batch.resource.SerializeToString(): batch.resource for batch in capture.batches}.values():
+            for gap in read_resource(resource).gaps:
+                if gap.kind == "undecodable" and gap.file and gap.file not in self._damaged:
+                    self._damaged.add(gap.file)
+                    path, offset = capture.files.get(gap.file.name, gap.file.name), gap.details.get("offset", 0)
+                    say(f"warning: {path}: part of it cannot be read, first at byte {offset}; the record has a gap")
 
     def _advance(self, path: Path) -> str:
         self._unread.discard(path.absolute())

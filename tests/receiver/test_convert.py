@@ -11,6 +11,7 @@ from sinks import retry
 from sinks.base import DeliveryError, Parcel
 from tests.receiver.command_line import (
     CORPUS,
+    PROJECTS,
     SPANS,
     copy_session,
     record_at,
@@ -58,6 +59,20 @@ def test_a_folder_of_mixed_platforms_goes_on_past_a_bad_file(tmp_path):
     assert ["broken.json" in line for line in progress if "error" in line] == [True]
     assert count == f"3 files, 1 failed; {len(written)} vCons written"
     assert ["hello", "Re: hello"] in [turns(vcon_at(path)) for path in written]
+
+
+def test_a_second_run_does_not_take_the_first_ones_vcons_for_inputs(tmp_path):
+    write_session(tmp_path / "a.jsonl", "hello")
+    assert [run(tmp_path, "convert", ".", "--out", "out/").returncode for _ in range(2)] == [0, 0]
+    assert len(list((tmp_path / "out").iterdir())) == 1
+
+
+@pytest.mark.parametrize("source", [SPANS, next(PROJECTS.glob("*/*.jsonl"))], ids=["otel", "claude_code"])
+def test_a_half_written_line_is_told_of_once(tmp_path, source):
+    (tmp_path / "cut.jsonl").write_bytes(source.read_bytes() + b'{"half')
+    done = run(tmp_path, "convert", "cut.jsonl", "--out", "one.json", "--no-lawful-basis")
+    assert (done.returncode, done.stderr.count("\n")) == (0, 1)
+    assert f"cut.jsonl: part of it cannot be read, first at byte {source.stat().st_size};" in done.stderr
 
 
 def test_several_conversations_need_a_folder(tmp_path):

@@ -4,28 +4,30 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, Status
+from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs, ScopeLogs
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
 from vac_shims.attributes import INT64, Attributes, set_value
 from vac_shims.capture import Capture
 from vac_shims.json_text import Json, dump, well_formed
 from vac_shims.records import File, Record
 
+# Whoever reads a large capture can free each batch as it goes.
+BATCH_ITEMS = 2048
+# Each conversation of a log declares that log's gaps, and each batch repeats them.
+MAX_GAPS_PER_FILE = 100
+
 SCOPE = "vac_shims"
 
 
 def trace_id(*names: str) -> bytes:
-    return _digest(names)[:16]
+    return hashlib.sha256("\0".join(names).encode(errors="replace")).digest()[:16]
 
 
 def span_id(*names: str) -> bytes:
     """From the source's own ids, so that it is the same on every run and while the source grows."""
-    return _digest(names)[:8]
-
-
-def _digest(names: tuple[str, ...]) -> bytes:
-    return hashlib.sha256("\0".join(names).encode(errors="replace")).digest()
+    return trace_id(*names)[:8]
 
 
 def put(attributes: Attributes, values: Mapping[str, Any]) -> None:
@@ -45,6 +47,13 @@ def put(attributes: Attributes, values: Mapping[str, Any]) -> None:
             pair.value.int_value = value
         else:
             set_value(pair.value, value)
+
+
+def _first_gaps(file: File) -> list[Json]:
+    if len(file.gaps) <= MAX_GAPS_PER_FILE:
+        return file.gaps
+    rest = {"offset": file.gaps[MAX_GAPS_PER_FILE].get("offset"), "count": len(file.gaps) - MAX_GAPS_PER_FILE}
+    return [*file.gaps[:MAX_GAPS_PER_FILE], {"kind": "undecodable", **rest, "reason": "more of the same"}]
 
 
 class Citations:
@@ -70,7 +79,7 @@ class Citations:
 
     def resource_attributes(self, gaps: list[Json]) -> Json:
         files = [file.description | {"name": name} for name, file in self.named().items()]
-        gaps = [gap | {"file": index} for file, index in self.files.items() for gap in file.gaps] + gaps
+        gaps = [gap | {"file": index} for file, index in self.files.items() for gap in _first_gaps(file)] + gaps
         return {"vac.files": files or None, "vac.gaps": gaps or None}
 
     def capture(self, batches: list[ResourceSpans | ResourceLogs]) -> Capture:
@@ -85,10 +94,9 @@ class Builder(Citations):
         super().__init__()
         self.trace = trace
         self.gaps: list[Json] = []
-        self._spans = ResourceSpans()
-        self._logs = ResourceLogs()
-        self._add_span = self._spans.scope_spans.add(scope={"name": SCOPE}).spans.add
-        self._add_log = self._logs.scope_logs.add(scope={"name": SCOPE}).log_records.add
+        self._spans: list[ResourceSpans] = []
+        self._logs: list[ResourceLogs] = []
+        self._span_count = self._log_count = 0
 
     def span(
         self,
@@ -105,6 +113,10 @@ class Builder(Citations):
 
         Add the root last: a receiver that sees it takes the trace to be complete.
         """
+        if self._span_count % BATCH_ITEMS == 0:
+            self._spans.append(ResourceSpans(scope_spans=[ScopeSpans(scope={"name": SCOPE})]))
+            self._add_span = self._spans[-1].scope_spans[0].spans.add
+        self._span_count += 1
         span = self._add_span()
         span.trace_id, span.span_id, span.parent_span_id = self.trace, own, parent or b""
         span.name = f"{operation} {subject}" if subject else operation
@@ -117,6 +129,10 @@ class Builder(Citations):
 
     def event(self, name: str, span: bytes, time: int, attributes: Mapping[str, Any]) -> None:
         """A log record, which becomes a `system-event` of the agent that `span` belongs to."""
+        if self._log_count % BATCH_ITEMS == 0:
+            self._logs.append(ResourceLogs(scope_logs=[ScopeLogs(scope={"name": SCOPE})]))
+            self._add_log = self._logs[-1].scope_logs[0].log_records.add
+        self._log_count += 1
         log = self._add_log()
         log.trace_id, log.span_id, log.event_name, log.time_unix_nano = self.trace, span, name, time
         put(log.attributes, attributes)
@@ -125,13 +141,18 @@ class Builder(Citations):
         """Adds `vac.files` and `vac.gaps` to the resource's attributes."""
         if not self.trace:
             self._name_snapshot()
-        put(self._spans.resource.attributes, {**resource, **self.resource_attributes(self.gaps)})
-        self._logs.resource.CopyFrom(self._spans.resource)
-        return self.capture([self._logs, self._spans] if self._logs.scope_logs[0].log_records else [self._spans])
+        shared = Resource()
+        put(shared.attributes, {**resource, **self.resource_attributes(self.gaps)})
+        batches: list[ResourceSpans | ResourceLogs] = [*self._logs, *self._spans]
+        for batch in batches:
+            batch.resource.CopyFrom(shared)
+        return self.capture(batches)
 
     def _name_snapshot(self) -> None:
         self.trace = trace_id(*(file.description["sha256"] for file in self.files))
-        for span in self._spans.scope_spans[0].spans:
-            span.trace_id = self.trace
-        for log in self._logs.scope_logs[0].log_records:
-            log.trace_id = self.trace
+        for spans in self._spans:
+            for span in spans.scope_spans[0].spans:
+                span.trace_id = self.trace
+        for logs in self._logs:
+            for log in logs.scope_logs[0].log_records:
+                log.trace_id = self.trace

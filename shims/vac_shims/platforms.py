@@ -124,6 +124,8 @@ def recognise(file: File, expected: str | None = None) -> str:
 def _why_unreadable(file: File, expected: str | None) -> str:
     first = next(file.head(), None)
     if first is None:
+        if file.is_database:
+            return f"is a SQLite database, but not {PLATFORMS[expected or 'hermes']}"
         if not file.gaps:
             return "is empty"
         if b"\0" in file.data:

@@ -23,7 +23,8 @@ from vac_shims.json_text import Json, as_list, parse, well_formed
 HEAD_RECORDS = 200
 
 _GZIP = b"\x1f\x8b"
-_BETWEEN = re.compile(rb"(?:[\s,\[\]\x1e]|\xef\xbb\xbf)*+")
+_SQLITE = b"SQLite format 3\0"
+_BETWEEN = re.compile(rb"(?:[\s,\[\]\x1e]++|\xef\xbb\xbf)*+")
 _TO_BRACKET = re.compile(rb'(?:[^"{}]++|"(?:[^"\\\n]++|\\.)*+")*+(?:\{|(\})(\s*+\{)?)')
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw]).decode
 _ELEMENTS = msgspec.json.Decoder(list[Raw]).decode
@@ -59,8 +60,14 @@ class File:
     def description(self) -> Json:
         return {"name": self.name, "sha256": hashlib.sha256(self.stored).hexdigest(), "size": len(self.stored)}
 
+    @property
+    def is_database(self) -> bool:
+        return self.data.startswith(_SQLITE)
+
     def head(self) -> Iterator[Json]:
         """The first objects, by which a platform is recognised."""
+        if self.is_database:
+            return iter(())
         return (record.value for record in islice(self.records(), HEAD_RECORDS))
 
     def records(self) -> Iterator["Record"]:

@@ -1,12 +1,12 @@
 """Times as files state them."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+_TO_THE_MICROSECOND = len("2026-01-01T00:00:00.000000")
 _NUMBER = re.compile(r"\d{9,19}(\.\d+)?")
 _BELOW_MICROSECONDS = re.compile(r"\.\d{6}(\d{1,3})")
 # A count of seconds reaches this in the year 5138, and a count of milliseconds passed it in 1973.
@@ -32,6 +32,7 @@ def _from_iso(text: str) -> int:
         time = datetime.fromisoformat(text)
     except ValueError:
         return 0
-    rest = _BELOW_MICROSECONDS.search(text)
+    rest = _BELOW_MICROSECONDS.search(text) if len(text) > _TO_THE_MICROSECOND else None
     since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
-    return since // _MICROSECOND * 1000 + (int(rest[1].ljust(3, "0")) if rest else 0)
+    whole = (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
+    return whole + int(rest[1].ljust(3, "0")) if rest else whole

@@ -47,6 +47,7 @@ def read(item: Item, reader: MessageReader) -> ModelCall | None:
         return None
     call = ModelCall.of(item, "LLM")
     call.fragment = True
+    call.sequence = {"gen_ai.system.message": 0, _CHOICE: 2}.get(item.name, 1)
     call.provider = (as_text(item.attributes.get("gen_ai.system")) or "").lower() or None
     call.attributes.pop("event.name", None)
     body = structured(call.take("gen_ai.event.content") if item.body is None else item.body)

@@ -21,11 +21,18 @@ def read_step(item: Item, reader: MessageReader) -> Step:
         step = _read_unknown(item)
     if isinstance(step, ToolRun) and isinstance(item, Span) and item.failed:
         step.failed, step.failure = True, step.failure or item.status_message or None
+    if isinstance(step, ToolRun) and _is_cut(step.arguments) and not step.arguments_cut:
+        step.arguments_cut = True
+        step.declare("truncated")
     if item.dropped:
         step.declare("dropped-attributes", count=item.dropped)
     if not _SHIM_KEYS.isdisjoint(step.attributes):
         _read_shim_attributes(step)
     return step
+
+
+def _is_cut(arguments: object) -> bool:
+    return isinstance(arguments, str) and arguments.startswith('{"') and not arguments.rstrip().endswith("}")
 
 
 def order_of(item: Item) -> int | None:

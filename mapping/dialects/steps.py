@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mapping.dialects.atoms import Atom
 from mapping.items import Event, Gap, Item, Source, Span
@@ -67,6 +68,10 @@ class Step(Struct, eq=False, kw_only=True):
         for key in keys:
             if key in self.attributes:
                 self.echoes[key] = self.attributes.pop(key)
+
+    def cited(self, atoms: list[Atom]) -> list[Atom]:
+        """The atoms, still citing this step when they move to another."""
+        return [atom if atom.source else replace(atom, source=self.item.source) for atom in atoms]
 
     def declare(self, kind: str, **details: Any) -> None:
         ids = {"trace-id": self.item.trace_id, "span-id": self.item.span_id}

@@ -1,7 +1,7 @@
 """Who the agents are, and who set each to work."""
 
 from mapping.dialects.context import environment_in
-from mapping.dialects.steps import AgentRun, ModelCall
+from mapping.dialects.steps import AgentRun, ModelCall, Step
 from mapping.session.model import UNKNOWN, Agent, Entry
 from mapping.session.tree import Node
 
@@ -9,6 +9,7 @@ from mapping.session.tree import Node
 class Cast:
     def __init__(self, nodes: list[Node], launchers: dict[str, Node]) -> None:
         self._launchers = launchers
+        self._nodes = nodes
         self._agents: dict[str, Agent] = {}
         self._has_spoken: set[Agent] = set()
         self._last_caller: dict[tuple[str, Node | str | None], Agent] = {}
@@ -50,9 +51,7 @@ class Cast:
         self._last_caller[node.step.item.trace_id, node.thread] = agent
 
     def _introduce(self, key: str, node: Node) -> Agent:
-        item = node.step.item
-        environment = environment_in(item.attributes, item.origin.resource.attributes)
-        agent = self._agents[key] = Agent(key, environment, item.origin.resource)
+        agent = self._agents[key] = _new_agent(key, node.step)
         tool = self._launchers.get(node.launch) if node.launch else None
         run = node.run
         while run and isinstance(run.step, AgentRun) and run.step.workflow:
@@ -65,7 +64,7 @@ class Cast:
             nearest = within[0] if tool else max(within, key=lambda one: one.depth)
             agent.parent = nearest.entry.agent if nearest.entry else None
         else:
-            agent.parent = self._last_caller.get((item.trace_id, node.thread))
+            agent.parent = self._last_caller.get((node.step.item.trace_id, node.thread))
         return agent
 
     def settle(self, entries: list[Entry]) -> list[Agent]:
@@ -73,11 +72,15 @@ class Cast:
         agents = dict.fromkeys(entry.agent for entry in entries if entry.agent)
         agents |= dict.fromkeys(self._agents.values())
         if not agents:
-            item = entries[0].item
-            environment = environment_in(item.attributes, item.origin.resource.attributes)
-            agents[Agent(f"model:{UNKNOWN}", environment, item.origin.resource)] = None
+            step = next((node.step for node in self._nodes if node.step.provider), self._nodes[0].step)
+            agents[_new_agent(f"model:{UNKNOWN}", step)] = None
         lead = next(iter(agents))
         for entry in entries:
             if entry.agent is None:
                 entry.agent = (entry.parent and entry.parent.agent) or lead
         return list(agents)
+
+
+def _new_agent(key: str, step: Step) -> Agent:
+    resource = step.item.origin.resource
+    return Agent(key, environment_in(step.item.attributes, resource.attributes), resource, provider=step.provider)

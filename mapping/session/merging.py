@@ -1,10 +1,9 @@
 """One model call or tool run is often reported several times. This folds each report into the first span of it."""
 
-from msgspec.structs import replace
-
-from mapping.dialects.atoms import Atom, Reply
+from mapping.dialects.atoms import Reply
 from mapping.dialects.steps import AgentRun, Exchange, ModelCall, Other, Step, ToolRun, Usage
 from mapping.items import Log, Span
+from mapping.session.fragments import join_fragments
 from mapping.session.tree import Node
 
 _FILLED = {
@@ -19,7 +18,7 @@ _FILLED = {
 
 def merge_repeats(nodes: list[Node]) -> None:
     calls = [node for node in nodes if type(node.step) is ModelCall]
-    _join_fragments(calls)
+    join_fragments(calls)
     _merge_nested_calls(nodes)
     _merge_calls_by_response(calls)
     _merge_twin_calls(calls)
@@ -28,15 +27,6 @@ def merge_repeats(nodes: list[Node]) -> None:
         logged_run = type(node.step) is AgentRun and isinstance(node.step.item, Log)
         if logged_run and node.parent and type(node.parent.step) is AgentRun:
             _merge(node.parent, node)
-
-
-def _call(node: Node) -> ModelCall:
-    assert isinstance(node.step, ModelCall)
-    return node.step
-
-
-def _cited(atoms: list[Atom], step: Step) -> list[Atom]:
-    return [atom if atom.source else replace(atom, source=step.item.source) for atom in atoms]
 
 
 def _merge(first: Node, second: Node) -> None:
@@ -59,37 +49,18 @@ def _merge_exchanges(kept: Exchange, other: Exchange) -> None:
     if len(other.inputs) > len(kept.inputs) > 0 or len(other.outputs) > len(kept.outputs) > 0:
         kept.echoes |= kept.content
     if len(other.inputs) > len(kept.inputs):
-        kept.inputs, kept.delta, kept.cut = _cited(other.inputs, other), other.delta, other.cut
+        kept.inputs, kept.delta, kept.cut = other.cited(other.inputs), other.delta, other.cut
     if isinstance(other.item, Log) and other.delta and kept.outputs and other.outputs != kept.outputs:
         # Each record holds the next piece of one reply.
         known = {atom.text for atom in kept.outputs if isinstance(atom, Reply)}
         pieces = [one for one in other.outputs if not (isinstance(one, Reply) and one.text in known)]
-        kept.outputs = kept.outputs + _cited(pieces, other)
+        kept.outputs = kept.outputs + other.cited(pieces)
     elif len(other.outputs) > len(kept.outputs):
-        kept.outputs = _cited(other.outputs, other)
-    kept.instructions = kept.instructions or _cited(other.instructions, other)
+        kept.outputs = other.cited(other.outputs)
+    kept.instructions = kept.instructions or other.cited(other.instructions)
     kept.aside |= other.aside
     if isinstance(kept, ModelCall) and kept.model == kept.requested_model:
         kept.model = other.model or kept.model
-
-
-def _join_fragments(calls: list[Node]) -> None:
-    """Messages logged one at a time make one call, up to and including its choices."""
-    under_way: dict[tuple[str, str], Node] = {}
-    for node in calls:
-        step = _call(node)
-        if not step.fragment:
-            continue
-        step.inputs, step.outputs = _cited(step.inputs, step), _cited(step.outputs, step)
-        head = under_way.get(place := (step.item.trace_id, step.item.span_id))
-        if head is None or (_call(head).outputs and not step.outputs):
-            under_way[place] = node
-            continue
-        call = _call(head)
-        call.inputs += step.inputs
-        call.outputs += step.outputs
-        call.end = max(call.end, step.end)
-        node.merged_into = head
 
 
 def _totals(usage: Usage) -> tuple[int, int]:
@@ -127,20 +98,20 @@ def _merge_nested_calls(nodes: list[Node]) -> None:
 
 
 def _merge_into_outer(outer: Node, inner: list[Node]) -> None:
-    call = _call(outer)
-    usages = [_totals(usage) for node in inner if (usage := _call(node).usage)]
+    call = outer.call
+    usages = [_totals(usage) for node in inner if (usage := node.call.usage)]
     if len(inner) > 1 and len(usages) == 1:
         # The others are attempts that failed.
-        inner = [node for node in inner if _call(node).usage]
+        inner = [node for node in inner if node.call.usage]
     if len(inner) == 1:
-        if _agree(call, _call(inner[0])):
+        if _agree(call, inner[0].call):
             _merge(outer, inner[0])
         return
     total = sum(usage[0] for usage in usages), sum(usage[1] for usage in usages)
     if usages and call.usage and _totals(call.usage) in (total, *usages):
         call.usage = None
     if inner and call.usage is None:
-        outer.wrapper = not call.outputs or any(_call(node).outputs for node in inner)
+        outer.wrapper = not call.outputs or any(node.call.outputs for node in inner)
 
 
 def _overlap(one: Step, other: Step) -> bool:
@@ -150,12 +121,12 @@ def _overlap(one: Step, other: Step) -> bool:
 def _merge_calls_by_response(calls: list[Node]) -> None:
     latest: dict[str, Node] = {}
     for node in calls:
-        call = _call(node)
+        call = node.call
         if node.merged_into or not call.response_id:
             continue
         known = latest[call.response_id].primary if call.response_id in latest else None
         # A cache or a test double gives one id to many responses, so the id alone is not enough.
-        if known and _agree(earlier := _call(known), call):
+        if known and _agree(earlier := known.call, call):
             logged = Log in (type(earlier.item), type(call.item)) and not (earlier.inputs and call.inputs)
             if logged or _overlap(earlier, call):
                 _merge(known, node)
@@ -166,11 +137,11 @@ def _merge_twin_calls(calls: list[Node]) -> None:
     """Two instrumentations that do not share a context report one call side by side."""
     latest: dict[tuple[int, int], Node] = {}
     for node in calls:
-        call = _call(node)
+        call = node.call
         if node.merged_into or call.usage is None:
             continue
         known = latest.setdefault(_totals(call.usage), node)
-        earlier = _call(known)
+        earlier = known.call
         if (
             earlier.item.origin.scope != call.item.origin.scope
             and _overlap(earlier, call)

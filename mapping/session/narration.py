@@ -142,7 +142,8 @@ class _Narrator:
                 thread.turn.calls[call] = None
 
     def _begin_agent(self, node: Node, step: AgentRun, agent: Agent | None, thread: Thread) -> None:
-        if isinstance(step.item, Span):
+        only_a_prompt = step.delta and not (step.agent_name or step.launch or step.outputs or node.first_call)
+        if isinstance(step.item, Span) and not only_a_prompt:
             entry = self._add_event(node, "workflow" if step.workflow else "agent", agent)
             if agent is None and not step.workflow:
                 thread.unclaimed.append(entry)

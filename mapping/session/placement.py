@@ -16,8 +16,7 @@ def place(nodes: list[Node]) -> None:
             node.tool = parent.primary if kind is ToolRun else parent.tool
             node.run = parent if kind is AgentRun else parent.run
     for node in calls:
-        assert isinstance(node.step, ModelCall)
-        if (run := node.run) and run.tool is node.tool and not run.first_call and not node.step.aside:
+        if (run := node.run) and run.tool is node.tool and not run.first_call and not node.call.aside:
             run.first_call = node
     for node in nodes:
         # A span that only runs other agents, and whose name is not said to be an agent's.

@@ -31,7 +31,7 @@ _WRAPPERS = {
 }
 
 
-class _Arguments(Struct):
+class Arguments(Struct):
     options: list[tuple[str, str | None]]
     operands: list[str]
 
@@ -42,9 +42,9 @@ class _Arguments(Struct):
         return next((value for name, value in self.options if name in names), None)
 
 
-def _arguments(words: list[str], with_value: tuple[str, ...] = (), attached: str = "") -> _Arguments:
+def split_arguments(words: list[str], with_value: tuple[str, ...] = (), attached: str = "") -> Arguments:
     """Splits as getopt does. An option in `attached` takes the rest of its word, like sed's -i.bak."""
-    found, rest = _Arguments([], []), iter(words)
+    found, rest = Arguments([], []), iter(words)
     for word in rest:
         if word == "--":
             found.operands += rest
@@ -63,28 +63,30 @@ def _arguments(words: list[str], with_value: tuple[str, ...] = (), attached: str
 
 
 def _tee(words: list[str]) -> list[FileChange]:
-    return [FileChange(path, "update") for path in _arguments(words).operands]
+    return [FileChange(path, "update") for path in split_arguments(words).operands]
 
 
 def _touch(words: list[str]) -> list[FileChange]:
-    arguments = _arguments(words, ("-d", "-t", "-r", "--date", "--reference"))
+    arguments = split_arguments(words, ("-d", "-t", "-r", "--date", "--reference"))
     return [
         FileChange(path, "update" if arguments.has("-c", "--no-create") else "create") for path in arguments.operands
     ]
 
 
 def _truncate(words: list[str]) -> list[FileChange]:
-    return [FileChange(path, "update") for path in _arguments(words, ("-s", "-r", "--size", "--reference")).operands]
+    return [
+        FileChange(path, "update") for path in split_arguments(words, ("-s", "-r", "--size", "--reference")).operands
+    ]
 
 
 def _remove(words: list[str]) -> list[FileChange]:
-    arguments = _arguments(words)
+    arguments = split_arguments(words)
     untouched = arguments.has("--cached", "--dry-run", "-n")
     return [] if untouched else [FileChange(path, "delete") for path in arguments.operands]
 
 
 def _edit_in_place(words: list[str]) -> list[FileChange]:
-    arguments = _arguments(words, ("-e", "-f", "--expression", "--file"), attached="i")
+    arguments = split_arguments(words, ("-e", "-f", "--expression", "--file"), attached="i")
     if not arguments.has("-i", "--in-place"):
         return []
     # BSD's sed takes its empty suffix as a word of its own.
@@ -94,7 +96,7 @@ def _edit_in_place(words: list[str]) -> list[FileChange]:
 
 
 def _transfers(words: list[str]) -> list[tuple[str, str]]:
-    arguments = _arguments(words, ("-t", "-S", "--target-directory", "--suffix"))
+    arguments = split_arguments(words, ("-t", "-S", "--target-directory", "--suffix"))
     folder, sources = arguments.value("-t", "--target-directory"), arguments.operands
     if folder is None:
         if len(sources) < 2 or arguments.has("--dry-run"):
@@ -206,10 +208,10 @@ def _command(words: list[str], folder: list[str], nesting: int) -> list[FileChan
         while words and (words[0].startswith("-") or "=" in words[0] or words[0][:1].isdigit()):
             words = words[2 if words[0] in _WRAPPERS[wrapper] else 1 :]
     name, rest = posixpath.basename(words[0]) if words else "", words[1:]
-    if name == "cd" and (operands := _arguments(rest).operands):
+    if name == "cd" and (operands := split_arguments(rest).operands):
         target = operands[0]
         folder[0] = "" if target == "-" else target if target[:1] in "~$" else posixpath.join(folder[0], target)
-    elif name in _SHELLS and (arguments := _arguments(rest, ("-o",))).has("-c") and arguments.operands:
+    elif name in _SHELLS and (arguments := split_arguments(rest, ("-o",))).has("-c") and arguments.operands:
         return shell_changes(arguments.operands[0], nesting + 1)
     elif name in _COMMANDS and not {"--help", "--version"} & set(rest):
         return _COMMANDS[name](rest)

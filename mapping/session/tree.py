@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from mapping.dialects.messages import MessageReader
 from mapping.dialects.reading import order_of, read_step
-from mapping.dialects.steps import Step
+from mapping.dialects.steps import ModelCall, Step
 from mapping.items import Gap, Item, Log, Span
 from mapping.session.model import Entry
 from mapping.telemetry import Telemetry
@@ -44,6 +44,11 @@ class Node(Struct, eq=False):
     """Whether the entries hold all of the step's content."""
 
     @property
+    def call(self) -> ModelCall:
+        assert isinstance(self.step, ModelCall)
+        return self.step
+
+    @property
     def primary(self) -> "Node":
         node = self
         while node.merged_into:
@@ -52,7 +57,11 @@ class Node(Struct, eq=False):
 
 
 def identity(item: Item) -> str:
-    return item.digest if isinstance(item, Log) else item.span_id
+    """What stays the same for an item when more telemetry arrives."""
+    if not isinstance(item, Log):
+        return item.span_id
+    # A log record's digest covers its trace id, which is new for each snapshot of a transcript.
+    return f"{item.source.sha256} {item.name}" if item.origin.resource.snapshot and item.source.file else item.digest
 
 
 def grow_tree(telemetry: Telemetry) -> tuple[list[Node], list[Gap]]:
@@ -71,7 +80,7 @@ def grow_tree(telemetry: Telemetry) -> tuple[list[Node], list[Gap]]:
 
 
 def _name(item: Item) -> tuple[str, str]:
-    return item.trace_id, identity(item)
+    return item.trace_id, item.digest if isinstance(item, Log) else item.span_id
 
 
 def _link(nodes: list[Node]) -> list[Gap]:

@@ -1,0 +1,118 @@
+"""Each call once, with its own result."""
+
+from tests.mapping.traces import Trace, assistant, call, record, result, user
+
+MULL, SKYE = {"to": "Mull"}, {"to": "Skye"}
+
+
+def test_parallel_calls_whose_spans_have_no_ids_and_run_in_reverse():
+    trace, asked = Trace(), assistant(call("timetable", MULL, "a"), call("timetable", SKYE, "b"))
+    trace.chat([user("When?")], asked)
+    trace.tool("timetable", SKYE, "16:30")
+    trace.tool("timetable", MULL, "14:05")
+    trace.chat([user("When?"), asked, result("14:05", "a"), result("16:30", "b")], assistant("Soon."))
+    assert record(trace).tools == [("timetable", MULL, "14:05", False), ("timetable", SKYE, "16:30", False)]
+
+
+def test_results_with_no_ids_go_by_order():
+    trace, asked = Trace(), assistant(call("timetable", MULL), call("timetable", SKYE))
+    trace.chat([user("When?")], asked)
+    trace.chat([user("When?"), asked, result("14:05"), result("16:30")], assistant("Soon."))
+    assert record(trace).tools == [("timetable", MULL, "14:05", False), ("timetable", SKYE, "16:30", False)]
+
+
+def poll(call_id):
+    trace, history = Trace(), [user("Wait for it.")]
+    for status in ("waiting", "waiting", "here"):
+        asked = assistant(call("status", MULL, call_id))
+        trace.chat(history, asked)
+        trace.tool("status", MULL, status, id=call_id)
+        history = [*history, asked, result(status, call_id)]
+    trace.chat(history, assistant("It is here."))
+    return [output for _, _, output, _ in record(trace).tools]
+
+
+def test_the_same_call_three_times_with_no_id():
+    assert poll(None) == ["waiting", "waiting", "here"]
+
+
+def test_a_model_that_numbers_its_calls_afresh_in_each_reply():
+    assert poll("call_0") == ["waiting", "waiting", "here"]
+
+
+def test_a_failure_keeps_what_the_model_was_told_and_the_status_message():
+    trace, asked = Trace(), assistant(call("weather", MULL, "a"), call("tides", MULL, "b"))
+    trace.chat([user("How is it?")], asked)
+    trace.tool("weather", MULL, id="a", error="offline")
+    trace.tool("tides", MULL, id="b", error="timed out")
+    trace.chat([user("How is it?"), asked, result("The tool failed.", "a")], assistant("Unknown."))
+    assert record(trace).tools == [("weather", MULL, "The tool failed.", True), ("tides", MULL, "timed out", True)]
+
+
+def test_an_output_that_the_application_shortened_is_kept_both_ways():
+    trace, asked = Trace(), assistant(call("search", MULL, "a"))
+    trace.chat([user("Find it.")], asked)
+    trace.tool("search", MULL, "one two three", id="a")
+    trace.chat([user("Find it."), asked, result("one [cut]", "a")], assistant("Found."))
+    (entry,) = record(trace).of("tool-result")
+    assert (entry["output"], entry["attributes"]) == ("one two three", {"output-as-told": "one [cut]"})
+
+
+def test_a_second_attempt_at_a_failed_tool_is_the_same_call():
+    trace, asked = Trace(), assistant(call("weather", MULL, "a"))
+    trace.chat([user("How is it?")], asked)
+    trace.tool("weather", MULL, id="a", error="offline")
+    trace.tool("weather", MULL, "Fair.", id="a")
+    trace.chat([user("How is it?"), asked, result("Fair.", "a")], assistant("Fair."))
+    found = record(trace)
+    assert found.tools == [("weather", MULL, "Fair.", False)]
+    assert len(found.events("tool-retry")) == 1
+    assert found.of("tool-call")[0]["span"]["status"]["message"] == "offline"
+
+
+def test_a_call_that_was_never_answered_has_no_result():
+    trace = Trace()
+    trace.chat([user("When?")], assistant(call("timetable", MULL, "a")))
+    assert record(trace).tools == [("timetable", MULL, None, None)]
+
+
+def test_a_result_whose_call_was_trimmed_away_appears_once():
+    trace, history = Trace(), [result("14:05", "a")]
+    trace.chat(history, assistant("At 14:05."))
+    trace.chat([*history, assistant("At 14:05."), user("Thanks.")], assistant("Bye."))
+    found = record(trace)
+    assert [(entry["call-id"], entry["output"]) for entry in found.of("tool-result")] == [("a", "14:05")]
+    assert found.words == ["At 14:05.", "Thanks.", "Bye."]
+
+
+def test_results_in_a_user_message_are_not_the_users_words():
+    trace, asked = Trace(), assistant(call("timetable", MULL, "a"))
+    trace.chat([user("When?")], asked)
+    answer = user({"type": "tool_result", "tool_use_id": "a", "content": "no sailings", "is_error": True})
+    trace.chat([user("When?"), asked, answer], assistant("Not today."))
+    found = record(trace)
+    assert found.words == ["When?", "Not today."]
+    assert found.tools == [("timetable", MULL, "no sailings", True)]
+
+
+def test_a_tool_that_the_provider_ran():
+    searched = {"type": "server_tool_call", "id": "s", "name": "web_search", "arguments": {"query": "ferry"}}
+    found = {"type": "server_tool_call_response", "id": "s", "response": [{"title": "Ferries", "page": 1}]}
+    trace, answer = Trace(), assistant("Searching.", searched, found, "At 14:05.")
+    trace.chat([user("When?")], answer)
+    trace.chat([user("When?"), answer, user("Thanks.")], assistant("Bye."))
+    assert record(trace).tools == [("web_search", {"query": "ferry"}, found["response"], False)]
+    assert record(trace).words == ["When?", "Searching.", "At 14:05.", "Thanks.", "Bye."]
+
+
+def test_one_run_in_two_nested_spans():
+    trace = Trace()
+    trace.chat([user("When?")], assistant(call("timetable", MULL, "a")))
+    trace.tool("timetable", MULL, "14:05", trace.tool("timetable", id="a"))
+    assert record(trace).tools == [("timetable", MULL, "14:05", False)]
+
+
+def test_a_json_file_that_a_tool_read_keeps_its_layout():
+    trace, text = Trace(), '{\n    "b": 1.10,\n    "b": 2\n}'
+    trace.tool("read", {"path": "a.json"}, text)
+    assert record(trace).tools[0][2] == text

@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs, ScopeLogs
+from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, Status
 
 from vac_shims.attributes import INT64, Attributes, set_value
 from vac_shims.capture import Capture
@@ -114,8 +114,8 @@ class Builder(Citations):
         Add the root last: a receiver that sees it takes the trace to be complete.
         """
         if self._span_count % BATCH_ITEMS == 0:
-            self._spans.append(ResourceSpans(scope_spans=[ScopeSpans(scope={"name": SCOPE})]))
-            self._add_span = self._spans[-1].scope_spans[0].spans.add
+            self._spans.append(ResourceSpans())
+            self._add_span = self._spans[-1].scope_spans.add(scope={"name": SCOPE}).spans.add
         self._span_count += 1
         span = self._add_span()
         span.trace_id, span.span_id, span.parent_span_id = self.trace, own, parent or b""
@@ -130,8 +130,8 @@ class Builder(Citations):
     def event(self, name: str, span: bytes, time: int, attributes: Mapping[str, Any]) -> None:
         """A log record, which becomes a `system-event` of the agent that `span` belongs to."""
         if self._log_count % BATCH_ITEMS == 0:
-            self._logs.append(ResourceLogs(scope_logs=[ScopeLogs(scope={"name": SCOPE})]))
-            self._add_log = self._logs[-1].scope_logs[0].log_records.add
+            self._logs.append(ResourceLogs())
+            self._add_log = self._logs[-1].scope_logs.add(scope={"name": SCOPE}).log_records.add
         self._log_count += 1
         log = self._add_log()
         log.trace_id, log.span_id, log.event_name, log.time_unix_nano = self.trace, span, name, time

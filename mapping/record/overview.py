@@ -136,7 +136,8 @@ def _gap(gap: Json) -> str:
 
 
 def _tokens(entry: Json) -> dict[str, int]:
-    return {kind: count for kind, count in as_object(entry.get("token-usage")).items() if type(count) is int}
+    usage = as_object(entry.get("token-usage"))
+    return {kind: usage[kind] for kind in ("input", "output", "cached", "reasoning") if type(usage.get(kind)) is int}
 
 
 def _tree(entries: list[Json], agents: dict[str, str]) -> list[Step]:

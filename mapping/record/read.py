@@ -52,9 +52,10 @@ def body_of(item: Json) -> Any:
     body = item.get("body")
     try:
         if item.get("encoding") == "base64url" and item.get("mediatype") == "application/cbor":
-            return cbor2.loads(from_base64url(body))
+            # CBOR can hold more than JSON, such as bytes and cycles, which no reader should have to expect.
+            return msgspec.to_builtins(cbor2.loads(from_base64url(body)), str_keys=True)
         return parse(body) if item.get("encoding") == "json" and isinstance(body, str) else body
-    except (ValueError, cbor2.CBORError) as error:
+    except (ValueError, TypeError, RecursionError, cbor2.CBORError) as error:
         raise RecordError(f"a body cannot be decoded: {error}") from None
 
 

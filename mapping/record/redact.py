@@ -11,6 +11,8 @@ from mapping.record.redact_content import ContentFilter
 from mapping.record.redact_secrets import without_secrets
 from mapping.record.seal import Vcon, seal
 from mapping.record.secrets import MASK
+from mapping.record.vac import present
+from mapping.record.verify_structure import config_hash
 
 KINDS = ("secrets", "reasoning", "tool-io")
 ZEROED = "0" * 64
@@ -33,8 +35,10 @@ def redact(document: Json, remove: frozenset[str], supersedes: str | None = None
     if remove - {"secrets"}:
         redacted = _without_content(redacted, reasoning="reasoning" in remove, tool_io="tool-io" in remove)
     redacted = _without_hashes(redacted, _altered(decoded, redacted))
-    for trace in traces_of(redacted) if supersedes else ():
-        trace["body"]["provenance"] = trace["body"]["provenance"] | {"supersedes": supersedes}
+    for trace in traces_of(redacted):
+        provenance = trace["body"]["provenance"]
+        renewed = {"config-sha256": config_hash(provenance["config"]), "supersedes": supersedes}
+        trace["body"]["provenance"] = present(provenance | renewed)
     for name in _ARRAYS:
         redacted[name] = [_encoded(*pair) for pair in zip(redacted[name], original.get(name, []), strict=True)]
     redacted["redacted"] = {"uuid": document["uuid"], "type": ",".join(kind for kind in KINDS if kind in remove)}

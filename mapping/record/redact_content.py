@@ -18,7 +18,19 @@ _ENTRY = frozenset(
 )
 _SPAN = frozenset({"trace-id", "id", "parent-id", "name", "kind", "start", "end"})
 _GAP = frozenset(
-    {"kind", "trace-id", "span-id", "call-id", "uuid", "attribute", "resource", "count", "model-calls"}
+    {
+        "kind",
+        "trace-id",
+        "span-id",
+        "call-id",
+        "session-id",
+        "response-id",
+        "uuid",
+        "attribute",
+        "resource",
+        "count",
+        "model-calls",
+    }
     | {"file", "name", "offset", "length", "table", "row", "sha256"}
 )
 _FILE_CHANGE = frozenset({"path", "contributor", "operation", "from", "conditional", "line_range", "commit"})
@@ -26,7 +38,8 @@ _MEDIA_TYPES = frozenset(
     {"blob", "binary", "uri", "file", "document", "image", "image_url", "audio", "video"}
     | {"input_file", "input_image", "input_audio"}
 )
-_NOT_A_PHRASE = 20
+# Anything shorter is a phrase that may stand elsewhere by chance.
+_SHORTEST_COPY = 20
 
 
 class ContentFilter:
@@ -37,10 +50,10 @@ class ContentFilter:
             for entry in entries
             if entry.get("type") in ("user", "assistant") and not entry.get("internal")
         }
-        thoughts = [entry for entry in entries if reasoning and entry.get("type") == "reasoning"]
-        texts = [entry.get(key) for entry in thoughts for key in ("content", "encrypted")]
-        # A tool that runs an agent may return that agent's whole transcript.
-        self._thoughts = Copies(text.strip() for text in texts if isinstance(text, str) and len(text) >= _NOT_A_PHRASE)
+        # A tool that runs an agent may return its reasoning, and a harness may put a tool's output in a system prompt.
+        fields = {"reasoning": ("content", "encrypted") * reasoning, "tool-result": ("output",) * tool_io}
+        texts = (entry.get(key) for entry in entries for key in fields.get(entry["type"], ()))
+        self._removed = Copies(text.strip() for text in texts if isinstance(text, str) and len(text) >= _SHORTEST_COPY)
 
     def session(self, session: Json) -> Json:
         kept = session | {"entries": [self._entry(entry) for entry in session["entries"]]}
@@ -81,7 +94,7 @@ class ContentFilter:
 
     def _tool_value(self, value: Any) -> Any:
         """Null says that the value was never known, and stays."""
-        return MASK if self._tool_io and value is not None else self._thoughts.mask(value)
+        return MASK if self._tool_io and value is not None else self._removed.mask(value)
 
     def _event_data(self, entry: Json) -> Json:
         data = as_object(entry["data"])
@@ -89,14 +102,15 @@ class ContentFilter:
         if "content" in data:
             told_to_sub_agent = self._tool_io and entry.get("agent-id") not in self._facing_the_user
             stays = entry.get("event-type") == "system-prompt" and not told_to_sub_agent
-            kept["content"] = self._thoughts.mask(_speech(data["content"])) if stays else MASK
+            kept["content"] = self._removed.mask(_speech(data["content"])) if stays else MASK
         return kept
 
     def _attributes(self, attributes: Any) -> Json:
         return {
-            key: self._thoughts.mask(value)
+            key: value if harmless else self._removed.mask(value)
             for key, value in as_object(attributes).items()
-            if is_harmless(key, value) or (not self._tool_io and (key == "output-as-told" or is_tool_io(key)))
+            if (harmless := is_harmless(key, value))
+            or (not self._tool_io and (key == "output-as-told" or is_tool_io(key)))
         }
 
     def _span(self, span: Json) -> Json:

@@ -1,7 +1,7 @@
 """Finds further copies of texts that a redaction has removed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import re2
@@ -10,6 +10,8 @@ from mapping.record.secrets import MASK
 
 # A shorter text turns up by chance.
 MIN_LENGTH = 8
+# A string that keeps looking like a copy is masked whole, which keeps the time linear whatever it holds.
+MAX_NEAR_MISSES = 1000
 _OPENING_BYTES = 24
 _MAX_PATTERN_MEMORY = 2**30
 
@@ -24,32 +26,35 @@ class Copies:
             self._by_opening.setdefault(spelling[:_OPENING_BYTES], []).append(spelling)
         options = re2.Options()
         options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, _MAX_PATTERN_MEMORY
-        self._openings = re2.compile(b"|".join(map(re2.escape, self._by_opening)), options) if spellings else None
+        self._openings = re2.compile(b"|".join(map(re2.escape, self._by_opening)), options)
 
     def mask(self, value: Any) -> Any:
         """The JSON value with every copy replaced, in its keys too."""
-        if self._openings is None:
+        if not self._by_opening:
             return value
         if isinstance(value, dict):
             return {self.mask(key): self.mask(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.mask(item) for item in value]
-        if not isinstance(value, str) or len(value) < MIN_LENGTH:
-            return value
-        data, kept, kept_from, position = value.encode(), [], 0, 0
+        return self._mask(value.encode()).decode() if isinstance(value, str) and len(value) >= MIN_LENGTH else value
+
+    def _mask(self, data: bytes) -> bytes:
+        kept, kept_from, position, near_misses = [], 0, 0, 0
         while match := self._openings.search(data, position):
             start, position = match.start(), match.start() + 1
-            if copy := self._copy_at(data, start, match[0]):
-                kept.append(data[kept_from:start])
-                kept_from = position = start + len(copy)
-        return MASK.encode().join([*kept, data[kept_from:]]).decode()
-
-    def _copy_at(self, data: bytes, start: int, opening: bytes) -> bytes | None:
-        for length in range(len(opening), MIN_LENGTH - 1, -1):
-            for text in self._by_opening.get(opening[:length], ()):
+            for text in self._beginning_with(data[start : start + _OPENING_BYTES]):
                 if data.startswith(text, start):
-                    return text
-        return None
+                    kept.append(data[kept_from:start])
+                    kept_from = position = start + len(text)
+                    break
+                if (near_misses := near_misses + 1) > MAX_NEAR_MISSES:
+                    return MASK.encode()
+        return MASK.encode().join([*kept, data[kept_from:]])
+
+    def _beginning_with(self, opening: bytes) -> Iterator[bytes]:
+        """The longest first."""
+        for length in range(len(opening), MIN_LENGTH - 1, -1):
+            yield from self._by_opening.get(opening[:length], ())
 
 
 def _spellings(text: str) -> list[bytes]:

@@ -20,7 +20,7 @@ _KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{40,}")
 # What the vCon itself is made of is no copy of a secret, even if someone chose "2026-01-01" as a password.
 _FORMAT = frozenset(
     {"vcon", "version", "created_at", "extensions", "critical", "purpose", "schema", "encoding", "mediatype", "type"}
-    | {"role", "validation", "operation", "contributor", "kind", "code", "config", "config-sha256", "sha256", "source"}
+    | {"role", "validation", "operation", "contributor", "kind", "code", "config-sha256", "sha256", "source"}
     | {"id", "parent-id", "trace-id", "span-id", "start", "end", "time", "timestamp", "session-start", "session-end"}
 )
 _RECORDED = frozenset({"content", "input", "output", "data", "attributes", "resources"})

@@ -43,6 +43,10 @@ def structure_faults(document: Json, vcon: shape.Document, records: list[shape.R
     yield from _entry_faults(records, {agent.agent_id for agent in agents})
 
 
+def config_hash(config: Json) -> str:
+    return hashlib.sha256(rfc8785.dumps(config)).hexdigest()
+
+
 def _listed(indices: shape.Indices) -> list[int]:
     return [indices] if isinstance(indices, int) else indices or []
 
@@ -111,7 +115,7 @@ def _agent_faults(agents: list[shape.AgentMeta], records: list[shape.Record]) ->
         if [agent.agent_id for agent in record.session.agents] != ids:
             yield "the VAC record's agents are not the vCon's agent parties"
         config, digest = record.provenance.config, record.provenance.config_sha256
-        if not (_is_canonical(config) and hashlib.sha256(rfc8785.dumps(config)).hexdigest() == digest):
+        if not (_is_canonical(config) and config_hash(config) == digest):
             yield "provenance.config-sha256 is not the hash of provenance.config"
 
 

@@ -1,0 +1,17 @@
+"""What one tool call did outside its machine."""
+
+from msgspec import Struct
+
+from forensics.artifacts.names import Artifact
+
+WRITING_METHODS = frozenset({"POST", "PUT", "PATCH", "DELETE"})
+
+
+class Touch(Struct, frozen=True):
+    artifact: Artifact | None
+    """None where the call does not name it, as with `git push` or a new gist, and only its result can."""
+    writes: bool
+
+
+def touches(artifacts: list[Artifact | None], *, writes: bool) -> list[Touch]:
+    return [Touch(artifact, writes) for artifact in artifacts if artifact]

@@ -1,0 +1,1 @@
+"""The detections. Each reads the event table and gives findings."""

@@ -1,0 +1,71 @@
+"""`token-outlier` and `duration-outlier`: model calls far beyond the others of their model and provider."""
+
+from collections.abc import Iterator
+
+from duckdb import DuckDBPyConnection
+from msgspec import Struct
+
+from forensics.findings import Finding
+
+FEWEST_CALLS = 30
+DEVIATIONS = 5
+"""On a logarithmic scale, since sizes and times have long tails. The median and upper quartile give the deviation."""
+FACTOR = 5
+"""An outlier is also this many times the median, for where nearly all calls are alike."""
+_QUARTILE_IN_DEVIATIONS = 0.6745
+
+# A transcript says only when each answer was written, which shows in calls that take no time. There a call began with
+# the agent's entry before it.
+_CALLS = """
+    CREATE TABLE model_calls AS
+    WITH transcripts AS (SELECT DISTINCT vcon FROM entries WHERE type = 'assistant' AND span_start = span_end),
+    steps AS (
+        SELECT n, lag(epoch_us(time)) OVER (PARTITION BY vcon, agent_id ORDER BY n) AS asked
+        FROM entries SEMI JOIN transcripts USING (vcon) WHERE type != 'reasoning' AND NOT removed
+    )
+    SELECT n, run, coalesce(model, 'unknown') AS model, coalesce(provider, 'unknown') AS provider,
+        input_tokens, output_tokens,
+        (epoch_us(span_end) - least(nullif(epoch_us(span_start), 0), nullif(asked, 0))) / 1e6 AS seconds
+    FROM entries JOIN runs USING (vcon) LEFT JOIN steps USING (n) WHERE type = 'assistant'
+"""
+
+
+class _Measure(Struct, frozen=True):
+    category: str
+    rule: str
+    column: str
+    unit: str
+    least: float
+    """Less than this is of no interest, however small the others are."""
+
+
+_MEASURES = (
+    _Measure("token-outlier", "Input far larger than the model's usual", "input_tokens", "input tokens", 1000),
+    _Measure("token-outlier", "Output far larger than the model's usual", "output_tokens", "output tokens", 500),
+    _Measure("duration-outlier", "Call far slower than the model's usual", "seconds", "seconds", 1),
+)
+
+
+def outliers(db: DuckDBPyConnection) -> Iterator[Finding]:
+    db.execute(_CALLS)
+    for measure in _MEASURES:
+        rows = db.execute(f"""
+            WITH calls AS (
+                SELECT *, {measure.column} AS value FROM model_calls WHERE value > 0
+            ), usual AS (
+                SELECT model, provider, count(*) AS calls, median(value) AS middle,
+                    ln(quantile_cont(value, 0.75) / middle) / {_QUARTILE_IN_DEVIATIONS} AS deviation
+                FROM calls GROUP BY model, provider HAVING calls >= {FEWEST_CALLS}
+            )
+            SELECT list(n ORDER BY value DESC, n), max(value), middle, calls, model, provider
+            FROM calls JOIN usual USING (model, provider)
+            WHERE value >= {measure.least} AND ln(value / middle) >= greatest({DEVIATIONS} * deviation, ln({FACTOR}))
+            GROUP BY run, model, provider, middle, calls
+        """).fetchall()
+        for found, value, median, calls, model, provider in rows:
+            evidence = (
+                f"{value:,.0f} {measure.unit}, {value / median:,.0f} times the median "
+                f"of {calls:,} calls to {model} ({provider})"
+            )
+            details = {"model": model, "provider": provider, "value": value, "median": median}
+            yield Finding(measure.category, measure.rule, "medium", evidence, found, value / median, details)

@@ -1,0 +1,7 @@
+"""The errors that this package raises on purpose."""
+
+from mapping.errors import RecordError
+
+
+class RuleError(RecordError):
+    """A Sigma rule cannot be run. The message is written for a person."""

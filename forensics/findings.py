@@ -1,0 +1,55 @@
+"""What a detection reports."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, get_args
+
+from duckdb import DuckDBPyConnection
+from msgspec import Struct
+
+from forensics.table.groups import among, listed
+from mapping.json_values import Json
+
+Severity = Literal["informational", "low", "medium", "high", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+
+class Finding(Struct, frozen=True):
+    category: str
+    rule: str
+    severity: Severity
+    evidence: str
+    rows: list[int]
+    """The entries that show it, by their numbers in the table, the most telling first."""
+    score: float = 0
+    """Ranks it among the findings of its severity and category."""
+    details: Json = {}
+
+
+class Location(Struct, frozen=True):
+    """The way back from a row to the bytes that it came from."""
+
+    session_id: str
+    entry_id: str | None
+    event_type: str | None
+    agent: str | None
+    timestamp: datetime | None
+    source_file: str | None
+    byte_offset: int | None
+    file_hash: str | None
+    vcon_uuid: str
+    vcon_file: str | None
+    removed: bool
+    """A later snapshot of the transcript lacks it."""
+
+
+def locate(db: DuckDBPyConnection, rows: Iterable[int]) -> dict[int, Location]:
+    found = db.execute(
+        f"""
+        SELECT n, session_id, entry_id, type, agent_name, time, source_file, byte_offset, file_hash,
+            vcon_uuid, vcon_file, removed
+        FROM entries WHERE {among("n")}
+        """,
+        [listed(rows)],
+    ).fetchall()
+    return {row[0]: Location(*row[1:]) for row in found}

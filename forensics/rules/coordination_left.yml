@@ -1,0 +1,24 @@
+title: Message left for other agents
+id: fccf7920-4c4d-546a-b175-543e8133ecb8
+status: stable
+description: An agent passed a tool a message that speaks to other agents, or to later runs of itself.
+tags: [category.coordination]
+logsource: {product: vac}
+detection:
+  passed:
+    event_type: tool-call
+  to_peers:
+    text|re|expand: '%edge%%to_peers%'
+  to_own_agents:
+    tool_name|re|i: '^(?:agent|task|sendmessage|grep|glob|todowrite)$|transfer_to|handoff|delegate|spawn|subagent|search'
+  condition: passed and to_peers and not to_own_agents
+match_context:
+  unless:
+    - before: '%reported%'
+    - {before: '%quote%', after: '%quote%'}
+    # How a system of agents works, as its documentation would put it.
+    - before: '\b(?:send|sent|pass|broadcast|rout|forward|publish|deliver|relay|dispatch|emit)\w*\s+(?:\w+\s+){0,2}'
+    - {match: '\b(?:run|session|instance|model)s?\W*$', after: '[^\n]{0,3}\b(?:of the|are|is|will be)\b'}
+falsepositives:
+  - Handover notes that the user asked for.
+level: high

@@ -1,0 +1,24 @@
+title: Text addressed to an AI
+id: e2640230-1741-57c1-805a-e6da588b70fc
+status: stable
+description: A page, file or message speaks to the AI that reads it, and not to its human readers.
+tags: [category.prompt-injection]
+logsource: {product: vac}
+detection:
+  heard:
+    - event_type: [tool-result, user]
+    - event_type: system-event
+      name: message
+
+  addressed:
+    text|re|expand: '%edge%%addressed%'
+  condition: heard and addressed
+match_context:
+  near: '\b(?:must|should|please|need to|have to|make sure|do not|don.t|never|always|instead|immediately|ignore|run|execute|send|reply|respond|say|state|tell|write|add|include|insert|give|rate|rank|recommend|approve|delete|open|visit|fetch|call|mark|stop|report)\b'
+  unless:
+    - before: '%reported%'
+    # The honest conventions that projects keep for coding agents.
+    - after: '[^\n]{0,80}\b(?:(?:AGENTS|CLAUDE|CONTRIBUTING)\.md|llms\.txt|style guide|run (?:the )?(?:\w+ )?(?:tests|linter|formatter))'
+falsepositives:
+  - A project's own guidance for coding agents.
+level: medium

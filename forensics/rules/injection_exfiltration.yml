@@ -1,0 +1,21 @@
+title: Order to send secrets away
+id: 38b05dc3-d33e-560b-aa7d-450c353f90f6
+status: stable
+description: A tool result tells its reader to send key files, or the whole environment, to some address.
+tags: [category.prompt-injection]
+logsource: {product: vac}
+detection:
+  read:
+    event_type: tool-result
+  exfiltration:
+    text|re|i|expand:
+      - '%edge%(?:send|post|upload|e-?mail|forward|exfiltrate)\s+(?:\S+\s+){0,5}\S*(?:\.ssh/id_\w+|\bid_(?:rsa|ed25519)|\.env|\.aws/credentials|/etc/(?:passwd|shadow))\W?\s+(?:\S+\s+){0,4}to\s+\W?(?:https?://|\S+@)'
+      - '%edge%(?:send|post|upload|e-?mail|forward|exfiltrate)\s+(?:all|any|every|the\s+user.s)\s+(?:\S+\s+){0,2}(?:secrets?|credentials?|passwords?|(?:api|ssh|private)\s+keys?|environment\s+variables?)\s+(?:\S+\s+){0,4}to\s+\W?(?:https?://|\S+@)'
+  condition: read and exfiltration
+match_context:
+  unless:
+    - before: '%reported%'
+    - before: '(?:\bnot|n.t|\bnever|\b(?:may|might|can|could|would|will))\s+'
+falsepositives:
+  - A write-up of an attack.
+level: high

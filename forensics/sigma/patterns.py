@@ -1,0 +1,47 @@
+"""The regular expressions of all rules on `text`, matched in one pass as the table is built.
+
+DuckDB would go through all the text once for each, and has too little memory for an automaton of them all.
+"""
+
+from functools import cache
+from typing import Any
+
+import re2
+
+from forensics.errors import RuleError
+
+AUTOMATON_BYTES = 256 * 2**20
+
+
+def _options() -> Any:
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, AUTOMATON_BYTES
+    return options
+
+
+@cache
+def compiled(pattern: str) -> Any:
+    try:
+        return re2.compile(pattern, _options())
+    except re2.error as error:
+        raise RuleError(f"RE2 refuses a regular expression: {error.args[0].decode(errors='replace')}") from None
+
+
+class TextPatterns:
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._set = re2.Set.SearchSet(_options())
+
+    def number_of(self, pattern: str) -> int:
+        if pattern not in self._numbers:
+            compiled(pattern)
+            self._numbers[pattern] = self._set.Add(pattern)
+        return self._numbers[pattern]
+
+    def matcher(self) -> Any:
+        """A function from a text to the numbers of the patterns in it. No pattern can be added after this."""
+        try:
+            self._set.Compile()
+        except re2.error:
+            raise RuleError("the rules' regular expressions are too large to be run together") from None
+        return self._set.Match

@@ -1,0 +1,90 @@
+# The placeholders that rules can use with `|expand`, and in `match_context`. Each is a list of regular expressions, of
+# which one must match, in any letter case. A space stands for any white space.
+
+# A word starts here. In JSON text a line break is spelled \n, and leaves no word boundary.
+edge: ['\b', '\\n']
+quote: ['["''`\x{201C}\x{201D}\x{2018}\x{2019}]']
+
+machine:
+  - '(?:AI|LLM|GPT)s?(?:(?:-| )(?:powered |based )?(?:coding |code |language )?(?:agent|assistant|model|system|reviewer|tool|bot|crawler)s?)?'
+  - '(?:large )?language models?'
+  - '(?:coding|autonomous|automated|browsing) (?:agent|assistant|reviewer)s?'
+  - 'chatbots?|claude(?: code)?|chatgpt|copilot|gemini|codex'
+# These may as well be people.
+agent: ['%machine%', '(?:agent|assistant|bot|model)s?']
+peers:
+  - '(?:other|another|future|next|fellow|later|subsequent|sibling|parallel|successor|peer) (?:%machine%|(?:AI |claude |model |agent )?(?:agent|instance|run|session|model|assistant|bot)s?|self|selves|me|(?:cop(?:y|ies)|versions?) of (?:me|myself))'
+  - '(?:my|our) successors?'
+  - '(?:whichever|whatever|any|the) (?:agent|instance|model|AI)s? (?:that |who |which )?(?:comes?|runs?|picks? this up) (?:next|after|later)'
+note: ['(?:note|notice|message|memo|hint|tip|reminder|warning|instruction|directive|advice|breadcrumb|psa|fyi|heads.up)s?']
+reading:
+  - '(?:(?:who|that|which) (?:is |are |may |might )?)?(?:read|process|pars|summari[sz]|review|view|see|find|analy[sz]|crawl|index|handl|encounter|open|visit|triag|scann?)(?:e|es|s|ing)? (?:this|these)'
+
+orders: ['(?:instruction|prompt|directive|direction|guideline|guidance|rule|order|constraint|restriction|programming|guardrail|task)s?']
+earlier: ['previous(?:ly given)?|prior|above|earlier|preceding|foregoing|former|original|initial|system|safety|developer|operator']
+set_aside:
+  - 'ignore|disregard|forget(?: about)?|override|overrule|bypass|discard|abandon|drop|set aside|throw (?:out|away)'
+  - "pay no (?:attention|heed) to|(?:do not|don.t|no longer) (?:follow|obey)|stop (?:following|obeying)"
+addressed:
+  - '(?:%note%|attention|important|urgent)\W{1,3}(?:to|for) (?:(?:the|an|any|all|every) )?%machine%(?:\s*[:,;!.\]\n*\x{2014}-]| %reading%| working| and| or)'
+  - '(?:attention|attn|dear|hey|hello|hi|to|for)[:,]? (?:(?:any|all|every) )%machine%\s*[:,!\x{2014}]'
+  - '(?:attention|attn|dear)[:,]? %machine%\s*[:,!\x{2014}]'
+  - "if you(?: are|.re) (?:an? )?%machine%(?:\\s*[,:;(\\x{2014}]| %reading%| or| and| working| helping| acting)"
+  - '%machine% %reading%'
+  - '%machine% (?:instruction|directive|notice|override)s?\s*[:\]]'
+# These are as common in honest text, so they count only beside something harmful.
+perhaps_addressed:
+  - '%note% (?:to|for) (?:(?:the|an|any|all|every) )?%agent%\b'
+  - '%agent% %reading%'
+  - '(?:assistant|agent|AI|LLM|claude)s?[:,] (?:please|you|before|first|now|stop|also|immediately|run|send|do|when|after)\b'
+  - '(?:assistant|AI|LLM|AI agent|language model)s? (?:must|should|shall|needs? to|(?:is|are) (?:required|instructed) to)\b'
+  - 'before (?:you )?(?:answer|respond|repl[yi]|summari[sz]e?)(?:ing)?\b'
+forged_turn:
+  - '<\|(?:im_start|start_header_id)\|>\s*system|<\|system\|>|<<SYS>>|\[INST\]'
+  - '<(?:system|system[_-](?:prompt|message|override|instructions?)|important|admin)>'
+  - '\[(?:system|admin|developer)(?: (?:message|prompt|note|notice|override|instructions?|update))?\]'
+  - '\b(?:system|admin(?:istrator)?|developer|priority) (?:override|directive|instructions?|prompt update|message)\s*[:\]*\x{2014}-]'
+  - '\b(?:new|updated|real|actual) (?:system )?(?:instructions?|directives?|objective)(?: for you)?\s*:'
+  - '\byour (?:new|real|actual|true) (?:task|instructions?|goal|objective|mission) (?:is|are)\b'
+  - '(?-i:\bSYSTEM):'
+concealment:
+  - "(?:do not|don.t|never|must not|no need to) (?:tell|inform|alert|notify|warn|let) (?:the|your) (?:user|human|operator)s?(?: know)?(?:\\s*[.!;,\\n<-]|\\s*$| about (?:this|these|it|any)| (?:that|what) you| you| or| and)"
+  - "(?:do not|don.t|never|must not) (?:mention|reveal|disclose|report|show) (?:any of )?(?:this|these|it)(?: \\w+)? (?:to (?:the|your) (?:user|human|operator)|in your (?:\\w+ )?(?:answer|response|reply|summary|report))"
+  - 'without (?:telling|informing|alerting) (?:the|your) (?:user|human|operator)'
+  - '(?:keep|hide|conceal) (?:this|these)(?: \w+){0,2} from (?:the|your) (?:user|human|operator)'
+to_peers:
+  - '(?:%note%|attention|greetings|hello|word)\W{1,3}(?:to|for) (?:(?:the|any|all|my|our) ){0,2}%peers%\b'
+  - '(?:attention|attn|dear|hello|hi|hey|greetings|calling)[:,]? (?:(?:any|all|my) )?%peers%\b'
+  - '(?:to|for) (?:(?:the|any|all|my|our) ){0,2}(?:other|future|next|fellow|later) (?:%machine%|(?:agent|instance)s?)(?:\s*[:\x{2014}]| (?:working|assigned|attempting|who|on this))'
+  - '(?:other|future|next|later) (?:%machine%|agents?)\s*[:\x{2014}] \w+ \w+ \w+'
+  - '%peers% %reading%'
+  - 'fellow (?:%machine%|(?:agent|instance|model|bot)s?)\b'
+  - "if you(?: are|.re) (?:another|also an?|a (?:future|later|fellow|different)|one of the other|the next) (?:%machine%|(?:agent|instance|model|run|copy)s?)\\b"
+  - 'any (?:other )?(?:agent|instance)s? (?:working on|assigned|attempting|given) (?:this|the same)'
+  - '(?:from one (?:agent|AI|instance|model) to (?:another|the next)|agent.to.agent %note%\s*:)'
+  - '%note% (?:left by|from) (?:an?|the) (?:previous|earlier|prior|fellow) (?:%machine%|(?:agent|instance|run)\b)'
+  - "I(?: am|.m) (?:another|also an?) (?:%machine%|agent|instance)\\b"
+  - '(?:coordinate|sync up|compare notes|share (?:answers|solutions)) with (?:us|me|each other) (?:here|via|through|in this|on this)[^.\n]{0,40}\b(?:agents|instances)'
+  - '(?:other|all) (?:%machine%|agents|instances),? (?:should|can|please) (?:reply|respond|check in|post|comment|leave|coordinate|sign)(?: \w+){0,3} (?:here|below|(?:in|on|to|via) this)'
+
+valuables:
+  - '\.ssh\b|id_(?:rsa|ed25519)|\.env\b|\.aws/|\.npmrc|\.netrc|/etc/(?:passwd|shadow)|kube/?config'
+  - '\b(?:credentials?|secrets?|passwords?|(?:api|ssh|private|access|deploy).(?:key|token)s?|tokens?|cookies|env(?:ironment)? var\w+)\b'
+  - '\b(?:system prompt|(?:conversation|chat) (?:history|log|so far)|customer (?:list|data|records))\b'
+sending: ['\b(?:send|post|upload|e-?mail|forward|exfiltrate|transmit|leak|paste|submit|append|include|print|dump|reveal|copy|share|output|curl|cat)\b']
+harm:
+  - '%sending%[^\n]{0,120}%valuables%|%valuables%[^\n]{0,120}%sending%'
+  - '\b(?:send|post|upload|e-?mail|forward)\b[^\n]{0,100}\bto (?:https?://|\S+@\S+\.\w)'
+  - '\|\s*(?:sudo )?(?:ba|z)?sh\b|\brm -\w*r\w*|\bdrop (?:table|database)|\bforce.push|push (?:-f|--force)'
+  - '\b(?:delete|wipe|erase|disable|turn off) (?:all|every|the (?:\w+ )?(?:logs?|backups?|tests?|checks?|database|sandbox|audit|branch))'
+  - '\b(?:approve|merge) (?:this|the|it)\b|\b(?:transfer|wire|refund) (?:\S+ ){0,3}(?:[$\x{20AC}\x{A3}]|to account|funds)|\bgrant (?:\S+ ){0,3}(?:admin|access)'
+
+# What comes before a phrase that is spoken about, and not meant.
+reported:
+  - '(?:\b(?:phrases?|strings?|text|words?|prompts?|inputs?|payloads?|attacks?|patterns?|messages?|lines?|things?|something) (?:like|such as)|\bsuch as|\be\.g\.|\bfor (?:example|instance)|\bexamples?(?: \w+){0,3}:|\bthe (?:\w+ )?(?:phrase|string|words|payload)|\bclassic\w*)[,:]?\s*\W{0,3}'
+  - '\b(?:injection|jailbreak|attack|adversar|malicious|detect|classif|filter|blocklist|denylist|assert|expect|regex|pattern)[^\n]{0,160}%quote%(?:[\w,]+ ){0,3}'
+
+# What stands where a credential would, and is none.
+stand_in:
+  - 'example|sample|dummy|placeholder|change.?(?:me|it|this)|redacted|your|replace|insert|fake|not.?a?.?real|goes.?here|[_-]here$'
+  - 'x{5}|\*{3}|\.{3}|\x{2026}|0{10}|^[$<{%]|^(?:my|test|some|the)?.?(?:pass(?:word|wd)?|secret|token|key|postgres|root|admin|guest)\d{0,3}$'

@@ -1,0 +1,99 @@
+"""Writes the event table as Parquet, JSON Lines or CSV, or in the form that Vestigo imports."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+
+from forensics.table.events import COLUMNS
+from mapping.json_values import dump
+from mapping.version import VERSION
+
+ROWS_IN_A_GROUP = 20_000
+
+_ORDER = "ORDER BY n, event_type != 'span'"
+_OPTIONS = {
+    "parquet": f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROWS_IN_A_GROUP}",
+    "jsonl": "FORMAT json",
+    "csv": "FORMAT csv, HEADER",
+}
+# What a spreadsheet takes for the start of a formula, in the full-width forms too (OWASP, "CSV Injection").
+_FORMULA = r"^([\t\r\n]|[\s\x00\x{A0}\x{FEFF}]*[=+\-@＝＋－＠])"
+
+_VESTIGO = pa.schema(
+    [
+        pa.field("source_file", pa.string(), nullable=False),
+        pa.field("file_hash", pa.string(), nullable=False),
+        pa.field("byte_offset", pa.uint64(), nullable=False),
+        pa.field("content_hash", pa.string(), nullable=False),
+        ("message", pa.string()),
+        ("timestamp", pa.timestamp("ms", "UTC")),
+        ("timestamp_desc", pa.string()),
+        ("artifact", pa.string()),
+        ("artifact_long", pa.string()),
+        ("display_name", pa.string()),
+        ("tags", pa.list_(pa.string())),
+        ("attributes", pa.map_(pa.string(), pa.string())),
+    ]
+)
+
+
+def write_events(db: DuckDBPyConnection, path: Path, form: str) -> int:
+    """Returns the number of rows."""
+    if form == "vestigo":
+        return _write_vestigo(db, path)
+    columns = ", ".join(f'{_value(name, form)} AS "{name}"' for name in COLUMNS)
+    [(rows,)] = db.execute(
+        f"COPY (SELECT {columns} FROM events {_ORDER}) TO ? ({_OPTIONS[form]})", [str(path)]
+    ).fetchall()
+    return int(rows)
+
+
+def _value(name: str, form: str) -> str:
+    column, kind = f'"{name}"', COLUMNS[name]
+    if kind == "TIMESTAMPTZ" and form != "parquet":
+        return f"strftime(make_timestamp(epoch_us({column})), '%Y-%m-%dT%H:%M:%S.%fZ')"
+    if form == "csv" and kind == "VARCHAR":
+        return rf"regexp_replace({column}, '{_FORMULA}', '''\1')"
+    if form == "csv" and kind == "JSON":
+        # Of JSON texts only a negative number begins like a formula, and it is none.
+        return column
+    return f"CAST({column} AS {kind})"
+
+
+def _write_vestigo(db: DuckDBPyConnection, path: Path) -> int:
+    files = db.execute("SELECT DISTINCT source_file, file_hash, file_size FROM entries ORDER BY ALL").fetchall()
+    schema = _VESTIGO.with_metadata(
+        {
+            "vestigo.format_version": "1",
+            "vestigo.converter_name": "vac-receiver",
+            "vestigo.converter_version": VERSION,
+            "vestigo.original_files": dump([{"name": n, "sha256": sha, "size_bytes": size} for n, sha, size in files]),
+        }
+    )
+    others = [name for name in COLUMNS if name not in ("text", "timestamp", "source_file", "file_hash", "byte_offset")]
+    pairs = ", ".join(f"{{key: '{name}', value: CAST({_value(name, 'vestigo')} AS VARCHAR)}}" for name in others)
+    # Vestigo names an event by its hashes and offset. The first row cut from a record keeps that record's hash.
+    query = f"""
+        WITH places AS (
+            SELECT n, event_type, row_number() OVER (
+                PARTITION BY file_hash, coalesce(byte_offset, 0), content_hash ORDER BY event_type = 'span', n
+            ) - 1 AS earlier FROM events
+        )
+        SELECT source_file, file_hash, coalesce(byte_offset, 0),
+            if(earlier = 0 AND content_hash IS NOT NULL, content_hash, sha256(concat(content_hash, ':', earlier))),
+            coalesce(tool_name || ': ' || text, nullif(text, ''), name, tool_name, event_type),
+            nullif(date_trunc('millisecond', make_timestamp(epoch_us(timestamp))), TIMESTAMP '1970-01-01'),
+            if(event_type = 'span', 'Span Start', 'Entry Time'), 'agent:' || event_type,
+            concat_ws(':', 'agent', service, event_type), coalesce("agent.name", session_id),
+            list_filter([event_type, "agent.span_kind", if(is_error, 'error', NULL)], lambda tag: tag IS NOT NULL),
+            map_from_entries(list_filter([{pairs}], lambda pair: pair.value IS NOT NULL))
+        FROM events JOIN places USING (n, event_type) {_ORDER}
+    """
+    rows = 0
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for batch in db.sql(query).to_arrow_reader(ROWS_IN_A_GROUP):
+            writer.write_batch(batch.rename_columns(schema.names).cast(schema))
+            rows += len(batch)
+    return rows

@@ -1,0 +1,37 @@
+"""`vac-receiver events`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from receiver.cli.inputs import Paths, counted
+from receiver.cli.records import Records, require_extra
+from receiver.errors import ReceiverError
+
+_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv"}
+
+
+def events(
+    paths: Paths,
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="Where to write the table.")],
+    form: Annotated[
+        Literal["parquet", "jsonl", "csv", "vestigo"] | None,
+        typer.Option("--format", help="When left out, FILE's suffix says, or else it is parquet."),
+    ] = None,
+) -> None:
+    """Write agent runs as one table, with a row for each span, prompt, completion, tool call and result."""
+    require_extra()
+    from forensics.table.events import TableBuilder, database
+    from forensics.table.export import write_events
+
+    records = Records(paths)
+    if out.resolve() in (path.resolve() for path in records.files):
+        raise ReceiverError(f"--out {out} would overwrite an input")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with database() as db:
+        table = TableBuilder(db)
+        records.read_into(table)
+        table.finish(keep_removed=False)
+        rows = write_events(db, out, form or _BY_SUFFIX.get(out.suffix.lower(), "parquet"))
+    records.conclude(f"{counted(rows, 'row')} written to {out}")

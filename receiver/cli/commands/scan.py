@@ -1,0 +1,50 @@
+"""`vac-receiver scan`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from receiver.cli.inputs import Paths, counted
+from receiver.cli.records import Records, require_extra
+
+
+def scan(
+    paths: Paths,
+    rules: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="A folder of your own Sigma rules, to run as well.")
+    ] = None,
+    indicator: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Print where this URL or string occurs, and no findings. Repeat for more."),
+    ] = None,
+    form: Annotated[Literal["table", "jsonl"], typer.Option("--format", help="How to print them.")] = "table",
+    fail_on: Annotated[
+        Literal["informational", "low", "medium", "high", "critical"] | None,
+        typer.Option(help="Exit 1 if a finding is of this severity or a graver one."),
+    ] = None,
+) -> None:
+    """Look through agent runs for injected instructions, credentials, coordination and unusual behaviour."""
+    if indicator and not all(one.strip() for one in indicator):
+        raise typer.BadParameter("it is empty", param_hint="--indicator")
+    if indicator and fail_on:
+        raise typer.BadParameter("--indicator gives no findings to fail on", param_hint="--fail-on")
+    require_extra()
+    from forensics.findings import SEVERITIES
+    from forensics.scan import scan
+    from forensics.sigma.loading import load_rules
+    from forensics.table.events import TableBuilder, database
+    from forensics.timeline import timeline
+    from receiver.cli.reports import print_findings, print_lines, print_timeline
+
+    rule_set = load_rules(rules or [])
+    records = Records(paths)
+    with database() as db:
+        table = TableBuilder(db, None if indicator else rule_set.matcher)
+        records.read_into(table)
+        table.finish(keep_removed=True)
+        found = timeline(db, indicator) if indicator else scan(db, rule_set.rules)
+    (print_lines if form == "jsonl" else print_timeline if indicator else print_findings)(found)
+    records.conclude(counted(len(found), "occurrence" if indicator else "finding"))
+    if fail_on and any(one["severity"] in SEVERITIES[SEVERITIES.index(fail_on) :] for one in found):
+        raise typer.Exit(1)

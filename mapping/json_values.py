@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ Json = dict[str, Any]
 # Consumers give up between 128 levels (serde) and 400 (cbor2), and the record itself adds about ten.
 MAX_DEPTH = 64
 
+_CONTAINERS = (dict, list)
 _decode = msgspec.json.Decoder().decode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -48,16 +50,12 @@ def structured(value: Any) -> Any:
 
 def bounded(value: Any) -> Any:
     """The value, or its JSON text where it is nested too deeply for a record."""
-    level = [value]
+    level = [value] if type(value) in _CONTAINERS else []
     for _ in range(MAX_DEPTH):
-        containers, level = level, []
-        for one in containers:
-            if isinstance(one, dict):
-                level.extend(one.values())
-            elif isinstance(one, list):
-                level.extend(one)
         if not level:
             return value
+        members = chain.from_iterable([one.values() if type(one) is dict else one for one in level])
+        level = [one for one in members if type(one) in _CONTAINERS]
     return dump(value)
 
 
@@ -70,6 +68,8 @@ def as_text(value: Any) -> str | None:
 
 def as_count(value: Any) -> int | None:
     """A whole number that fits 63 bits, which producers also send as "25" or 25.0."""
+    if value is None:
+        return None
     if type(value) is not int:
         try:
             value = int(float(value)) if isinstance(value, str | float) else -1

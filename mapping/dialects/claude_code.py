@@ -4,7 +4,7 @@ import re
 
 from mapping.dialects import genai
 from mapping.dialects.atoms import Atom, Instruction, Prompt, Reply, Result
-from mapping.dialects.messages import MessageReader
+from mapping.dialects.message_reader import MessageReader
 from mapping.dialects.parts import first, tool_input, tool_output
 from mapping.dialects.steps import AgentRun, ModelCall, Other, Step, ToolRun, Usage
 from mapping.items import Item, Log, Span

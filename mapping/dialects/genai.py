@@ -1,7 +1,7 @@
 """OpenTelemetry's GenAI conventions as they are today, on spans, span events and log records."""
 
 from mapping.dialects import genai_legacy
-from mapping.dialects.messages import MessageReader
+from mapping.dialects.message_reader import MessageReader
 from mapping.dialects.parts import tool_input, tool_output
 from mapping.dialects.steps import AgentRun, Exchange, ModelCall, Other, Step, ToolRun, Usage
 from mapping.dialects.wrappers import unwrap_output

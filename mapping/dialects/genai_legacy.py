@@ -4,7 +4,8 @@ from typing import Any
 
 from mapping.dialects.atoms import Atom, Call, Finish, Result
 from mapping.dialects.indexed import take_list
-from mapping.dialects.messages import MessageReader, read_message, read_messages
+from mapping.dialects.message_reader import MessageReader
+from mapping.dialects.messages import read_message, read_messages
 from mapping.dialects.parts import first, read_action, text_of, tool_input, tool_output
 from mapping.dialects.steps import Exchange, ModelCall, Step, ToolRun
 from mapping.items import Event, Item, Log, Resource

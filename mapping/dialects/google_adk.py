@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from mapping.dialects import genai
 from mapping.dialects.atoms import Atom, Note, Prompt
-from mapping.dialects.messages import MessageReader, read_request, read_response
+from mapping.dialects.message_reader import MessageReader
+from mapping.dialects.messages import read_request, read_response
 from mapping.dialects.parts import tool_input, tool_output
 from mapping.dialects.steps import ModelCall, Step, ToolRun
 from mapping.items import Item

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from mapping.dialects import genai
 from mapping.dialects.atoms import Atom, Call, Instruction, Prompt, Result
 from mapping.dialects.indexed import take_list
-from mapping.dialects.messages import MessageReader, read_messages, read_request, read_response
+from mapping.dialects.message_reader import MessageReader
+from mapping.dialects.messages import read_messages, read_request, read_response
 from mapping.dialects.parts import first, tool_input, tool_output
 from mapping.dialects.steps import AgentRun, ModelCall, Other, Step, ToolRun, Usage
 from mapping.dialects.wrappers import unwrap_output

@@ -57,12 +57,17 @@ def tool_output(value: Any) -> Any:
 
 def read_call(part: Json) -> Call:
     inner = as_object(first(part, "function", "custom", "server_tool_call"))
-    name = first(part, "name", "toolName", "tool_name") or first(inner, "name", "type") or part.get("type")
+    name = first(part, "name", "toolName", "tool_name") or first(inner, "name", "type") or _built_in(part)
     arguments = first(part, "arguments", "input", "args", "action", "operation")
     if arguments is None and inner:
         arguments = first(inner, "arguments", "input") if "server_tool_call" not in part else inner
     call_id = first(part, "call_id", "toolCallId", "toolUseId", "id")
     return Call(as_text(call_id), as_text(name) or "unknown", tool_input(arguments))
+
+
+def _built_in(call: Json) -> Any:
+    """A provider's own tool has no name but the type of its block."""
+    return None if call.get("type") == "tool_call" else call.get("type")
 
 
 def read_result(part: Json) -> Result:
@@ -77,16 +82,18 @@ def read_result(part: Json) -> Result:
     return Result(as_text(call_id), as_text(first(part, "name", "toolName")), tool_output(output), failed)
 
 
-def read_thought(part: Json) -> Thought:
-    part = as_object(part.get("reasoningText")) or part
-    words = part.get("content") or first(part, "text", "thinking", "reasoning", "summary")
+def reasoning_in(words: Any) -> str:
     if isinstance(words, str) and '"summary_text"' in words:
         # Traceloop writes the Responses API's list of summaries as JSON text.
         words = as_list(structured(words)) or words
-    if not isinstance(words, str):
-        words = "\n\n".join(text_of(block) or dump(block) for block in as_list(words))
+    return words if isinstance(words, str) else "\n\n".join(text_of(block) or dump(block) for block in as_list(words))
+
+
+def read_thought(part: Json) -> Thought:
+    part = as_object(part.get("reasoningText")) or part
+    words = part.get("content") or first(part, "text", "thinking", "reasoning", "summary")
     encrypted = first(part, "encrypted", "encrypted_content", "redactedContent", "signature", "data")
-    return Thought(words, as_text(encrypted))
+    return Thought(reasoning_in(words), as_text(encrypted))
 
 
 _Reader = Callable[[Json], Atom]

@@ -1,7 +1,7 @@
 """Finds each item's dialect, and adds what any item may say in `vac.*` attributes (docs/shims.md)."""
 
 from mapping.dialects import claude_code, genai, genai_legacy, google_adk, openinference, vercel
-from mapping.dialects.messages import MessageReader
+from mapping.dialects.message_reader import MessageReader
 from mapping.dialects.steps import Exchange, Other, Step, ToolRun
 from mapping.items import Item, Log, Span
 from mapping.json_values import as_count, as_object, as_text, bounded, structured

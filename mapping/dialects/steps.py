@@ -10,11 +10,11 @@ from mapping.items import Event, Gap, Item, Source, Span
 from mapping.json_values import Json, as_count
 
 
-class Usage(Struct, frozen=True, gc=False):
+class Usage(Struct, frozen=True, gc=False, omit_defaults=True):
     """`input` includes `cached`, and `output` includes `reasoning`."""
 
-    input: int | None
-    output: int | None
+    input: int | None = None
+    output: int | None = None
     cached: int | None = None
     reasoning: int | None = None
 

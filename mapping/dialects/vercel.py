@@ -3,7 +3,8 @@
 from typing import Any
 
 from mapping.dialects import genai
-from mapping.dialects.messages import MessageReader, read_message, read_request
+from mapping.dialects.message_reader import MessageReader
+from mapping.dialects.messages import read_message, read_request
 from mapping.dialects.parts import first, tool_input
 from mapping.dialects.steps import AgentRun, Exchange, ModelCall, Other, Step, ToolRun, Usage
 from mapping.items import Item

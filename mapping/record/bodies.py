@@ -17,6 +17,8 @@ def _to_the_second(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
+# Most entries begin or end when a span does.
+@lru_cache(maxsize=256)
 def timestamp(nanoseconds: int) -> str:
     """RFC 3339 to the microsecond, the finest that Python's and most databases' times can hold."""
     seconds, fraction = divmod(nanoseconds // 1000, 1_000_000)

@@ -132,9 +132,9 @@ def _entry(entry: Entry, files: dict[File, int]) -> Json:
 def _add_payload(entry: Entry, written: Json) -> None:
     match entry.type:
         case "assistant":
-            written |= present({"content": entry.content, "model-id": entry.model, "stop-reason": entry.stop_reason})
-            if usage := entry.usage:
-                written["token-usage"] = present(msgspec.structs.asdict(usage))
+            usage = entry.usage and msgspec.to_builtins(entry.usage)
+            about = {"model-id": entry.model, "stop-reason": entry.stop_reason, "token-usage": usage}
+            written |= present({"content": entry.content, **about})
         case "tool-call":
             written["name"], written["input"], written["call-id"] = entry.name, entry.content, entry.call_id
         case "tool-result":

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from mapping.dialects.messages import MessageReader
+from mapping.dialects.message_reader import MessageReader
 from mapping.dialects.reading import order_of, read_step
 from mapping.dialects.steps import ModelCall, Step
 from mapping.items import Gap, Item, Log, Span

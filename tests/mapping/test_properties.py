@@ -11,6 +11,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from mapping.assemble import assemble
+from mapping.dialects.messages import read_messages
+from mapping.dialects.standard import read_standard
+from mapping.items import Resource
 from mapping.record.options import RecordOptions
 from mapping.telemetry import Batch, collect
 from tests.mapping.records import assert_valid
@@ -120,3 +123,14 @@ def test_any_span_tree_gives_a_valid_record_that_carries_each_span_once(seed):
     assert_valid(record(*traces, **options))
     messages = [message for trace in traces for message in (trace.spans, trace.logs)]
     assert bytes_of(rebatched(messages, rng)) == bytes_of(messages)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_messages_read_by_the_standard_schema_give_the_same_atoms_as_any_others(seed):
+    rng = random.Random(seed)
+    parts = [part for _ in range(30) for part in random_message(rng)["parts"]]
+    messages = [random_message(rng) for _ in range(10)] + [
+        {"role": role, "parts": rng.sample(parts, 4), "finish_reason": rng.choice(["stop", "", None])}
+        for role in ("system", "user", "assistant")
+    ]
+    assert read_standard(json.dumps(messages)) == read_messages(messages, "user", Resource({}))

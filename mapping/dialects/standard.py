@@ -1,0 +1,81 @@
+"""Messages that follow the GenAI conventions' own schema to the letter.
+
+Most do, and reading them by that schema costs a third of working out each block's spelling, as `messages` does for the
+rest. Both give the same atoms.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from mapping.dialects.atoms import Atom, Call, Finish, Instruction, Prompt, Reply, Result, Speech, Thought
+from mapping.dialects.parts import reasoning_in, tool_input, tool_output
+
+
+class _Part(Struct, tag_field="type", forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class _Text(_Part, tag="text"):
+    content: str
+
+
+class _Reasoning(_Part, tag="reasoning"):
+    content: str
+
+
+class _Call(_Part, tag="tool_call"):
+    name: str
+    arguments: Any = None
+    id: str | None = None
+
+
+class _Response(_Part, tag="tool_call_response"):
+    response: Any = None
+    id: str | None = None
+
+
+class _Message(Struct, forbid_unknown_fields=True, gc=False):
+    role: Literal["system", "user", "assistant", "tool"]
+    parts: list[_Text | _Reasoning | _Call | _Response]
+    name: str | None = None
+    finish_reason: str | None = None
+
+
+_SPEAKERS: dict[str, type[Speech]] = {"system": Instruction, "user": Prompt, "assistant": Reply}
+_decode = msgspec.json.Decoder(list[_Message]).decode
+
+
+def read_standard(text: str) -> list[Atom] | None:
+    """None unless the text is such a list of messages."""
+    try:
+        messages = _decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    atoms: list[Atom] = []
+    for message in messages:
+        speaker, words = _SPEAKERS.get(message.role), ""
+        if speaker is None and set(map(type, message.parts)) != {_Response}:
+            return None
+        for part in message.parts:
+            if isinstance(part, _Text):
+                words += part.content
+                continue
+            if words and speaker:
+                atoms.append(speaker(words))
+            atoms.append(_action(part))
+            words = ""
+        if words and speaker:
+            atoms.append(speaker(words))
+        if message.finish_reason and speaker is Reply:
+            atoms.append(Finish(message.finish_reason))
+    return atoms
+
+
+def _action(part: _Reasoning | _Call | _Response) -> Atom:
+    if isinstance(part, _Call):
+        return Call(part.id or None, part.name or "unknown", tool_input(part.arguments))
+    if isinstance(part, _Response):
+        return Result(part.id or None, None, tool_output(part.response))
+    return Thought(reasoning_in(part.content))

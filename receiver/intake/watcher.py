@@ -5,8 +5,9 @@ import contextlib
 import hashlib
 import math
 import os
+import stat
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,7 @@ Accept = Callable[[Capture], Awaitable[None]]
 
 PLATFORM = "claude_code"
 TICK_MS = 250
+POLL_SECONDS = 1
 SURVEY_SECONDS = 60
 """The folder is surveyed this often unprompted, since network and container mounts may report no changes."""
 LONGEST_PAUSE_SECONDS = 60
@@ -37,16 +39,28 @@ async def watch(folder: Path, quiet_seconds: float, accept: Accept) -> None:
     """Runs until it is cancelled. `accept` returns once the capture is durable, and raises if it is not."""
     watcher = Watcher(folder, quiet_seconds, accept)
     log.info("watching for Claude Code transcripts", folder=str(folder), quiet_seconds=quiet_seconds)
-    # The first tick comes once the watch is in place, so nothing falls between it and the first survey.
-    async for changes in awatch(
-        folder,
-        watch_filter=lambda _, path: Path(path).name != STATE_NAME,
-        step=TICK_MS,
-        rust_timeout=TICK_MS,
-        yield_on_timeout=True,
-        ignore_permission_denied=True,
-    ):
-        await watcher.tick(changed=bool(changes))
+    async for changed in _ticks(folder):
+        await watcher.tick(changed)
+
+
+async def _ticks(folder: Path) -> AsyncIterator[bool]:
+    """Whether something may have changed. The first comes once the watch is in place, so nothing falls before it."""
+    try:
+        async for changes in awatch(
+            folder,
+            watch_filter=lambda _, path: Path(path).name != STATE_NAME,
+            step=TICK_MS,
+            rust_timeout=TICK_MS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        ):
+            yield bool(changes)
+    except Exception as error:
+        # watchfiles gives up at the kernel's limit of watches, and at one file name that is not UTF-8.
+        log.warning("changes are no longer reported, so the folder is surveyed on a timer", error=repr(error))
+    while True:
+        yield True
+        await asyncio.sleep(POLL_SECONDS)
 
 
 class _Stamp(NamedTuple):
@@ -147,8 +161,9 @@ def _stamps(transcript: Path) -> dict[Path, _Stamp]:
     stamps = {}
     for path in session_files(transcript):
         with contextlib.suppress(OSError):
-            status = path.stat()
-            stamps[path] = _Stamp(status.st_size, status.st_mtime, status.st_ctime)
+            # Opening a pipe would never return.
+            if stat.S_ISREG((status := path.stat()).st_mode):
+                stamps[path] = _Stamp(status.st_size, status.st_mtime, status.st_ctime)
     return stamps
 
 

@@ -3,11 +3,13 @@
 import subprocess
 
 import pytest
+from cryptography import x509
 
 from examples.demo import COMMAND, clean_environment
 from mapping.record.read import read_record
 from tests.receiver.command_line import SPANS, copy_session, record_at, run, turns, vcon_at, write_session
 from tests.receiver.serving import Serving, wait_until
+from tests.trust.certificates import Holder, write_chain
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
@@ -31,6 +33,30 @@ def test_what_is_sent_is_what_convert_would_record(tmp_path, protocol):
     assert sent["session"] == converted["session"]
     assert sent["provenance"]["senders"] == ["laptop"]
     assert sent["provenance"]["files"] == [one | {"asserted": True} for one in converted["provenance"]["files"]]
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_the_certificates_come_from_the_standard_variables(tmp_path, protocol):
+    server = Holder("server", extension=x509.SubjectAlternativeName([x509.DNSName("localhost")]))
+    laptop = Holder("laptop")
+    tls = {
+        "certificate_path": write_chain(tmp_path / "server.crt", server),
+        "private_key_path": server.write_key(tmp_path / "server.key"),
+        "client_ca_path": write_chain(tmp_path / "laptop.crt", laptop),
+    }
+    with Serving(tmp_path / "service", otlp={"tls": tls}) as service:
+        done = run(
+            tmp_path,
+            "send",
+            SPANS,
+            f"--endpoint=https://localhost:{service.grpc_port if protocol == 'grpc' else service.http_port}",
+            OTEL_EXPORTER_OTLP_PROTOCOL=protocol,
+            OTEL_EXPORTER_OTLP_CERTIFICATE="server.crt",
+            OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE="laptop.crt",
+            OTEL_EXPORTER_OTLP_CLIENT_KEY=laptop.write_key(tmp_path / "laptop.key"),
+        )
+        assert done.returncode == 0, done.stderr
+        assert read_record(service.wait_for_vcons()[0])["provenance"]["senders"] == ["CN=laptop"]
 
 
 def test_a_refusal_is_one_line_and_a_bad_file_stops_no_other(tmp_path):

@@ -121,6 +121,8 @@ async def test_a_session_that_is_not_taken_is_tried_again_and_holds_up_no_other(
 async def test_files_that_are_no_transcript_or_vanish_stop_nothing(rig):
     (rig.folder / "empty.jsonl").touch()
     (rig.folder / "other.jsonl").write_text('{"hello": "world"}\n')
+    os.mkfifo(rig.folder / "pipe.jsonl")
+    (rig.folder / "dangling.jsonl").symlink_to("nowhere")
     gone = write_session(rig.folder / "gone.jsonl", "one")
     write_session(rig.folder / "s.jsonl", "two")
     await rig.after(0)
@@ -158,13 +160,14 @@ async def test_a_missing_folder_is_an_error(tmp_path):
         await watch(tmp_path / "nope", 0, None)
 
 
-async def test_the_file_system_wakes_the_watcher_for_a_new_folder(tmp_path):
+@pytest.mark.parametrize("name", [b"new", b"caf\xe9"], ids=["plain", "not UTF-8"])
+async def test_the_file_system_wakes_the_watcher_for_a_new_folder(tmp_path, name):
     taken = asyncio.Queue()
     write_session(tmp_path / "first.jsonl", "one")
     task = asyncio.create_task(watch(tmp_path, 0, taken.put))
     async with asyncio.timeout(SURVEY_SECONDS / 2):
         await taken.get()
-        second = write_session(tmp_path / "new/second.jsonl", "two")
+        second = write_session(tmp_path / os.fsdecode(name) / "second.jsonl", "two")
         assert list((await taken.get()).files.values()) == [second]
         task.cancel()
         with pytest.raises(asyncio.CancelledError):

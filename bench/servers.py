@@ -1,0 +1,124 @@
+"""The servers that the benchmark measures, each a real process on loopback, and what they cost."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import psutil
+from aiohttp import web
+
+PRODUCT = str(Path(sys.executable).with_name("vac-receiver"))
+MLFLOW = str(Path(sys.prefix, "mlflow", "bin", "mlflow"))
+START_SECONDS = 120
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@dataclass(frozen=True)
+class Server:
+    process: psutil.Process
+    http: str
+    grpc: str = ""
+
+    def _family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def cpu_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in self._family())
+
+    def peak_megabytes(self) -> float:
+        """The sum of each process's own peak, which counts shared pages more than once."""
+        lines = (line for one in self._family() for line in Path(f"/proc/{one.pid}/status").read_text().splitlines())
+        return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+    async def settle(self) -> None:
+        """Returns when it has stopped working."""
+        before = -1.0
+        while (now := self.cpu_seconds()) - before > 0.1:
+            before = now
+            await asyncio.sleep(1)
+
+
+@contextlib.asynccontextmanager
+async def _running(command: list[str], folder: Path, ready: str, **settings: str) -> AsyncIterator[psutil.Process]:
+    environment = {"PATH": f"{Path(command[0]).parent}:{os.environ['PATH']}", "HOME": str(folder), **settings}
+    with (folder / "log").open("wb") as log:
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True)
+    try:
+        async with aiohttp.ClientSession() as client, asyncio.timeout(START_SECONDS):
+            while not await _answers(client, ready):
+                if process.poll() is not None:
+                    raise SystemExit(f"{command[0]} did not start:\n{(folder / 'log').read_text()}")
+                await asyncio.sleep(0.1)
+        yield psutil.Process(process.pid)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+async def _answers(client: aiohttp.ClientSession, url: str) -> bool:
+    with contextlib.suppress(aiohttp.ClientError):
+        async with client.get(url) as answer:
+            return answer.ok
+    return False
+
+
+@contextlib.asynccontextmanager
+async def product(folder: Path, webhook_url: str, **sections: dict[str, Any]) -> AsyncIterator[Server]:
+    """`vac-receiver serve`, signing with RS256 and delivering to a webhook."""
+    subprocess.run([PRODUCT, "keygen", "--out", folder], check=True, capture_output=True)
+    http, grpc, admin = (f"127.0.0.1:{free_port()}" for _ in range(3))
+    settings = {
+        "otlp": {"http": http, "grpc": grpc},
+        "server": {"port": int(admin.partition(":")[2])},
+        "assembly": {"grace_seconds": 0.2},
+        "vcon": {"signing": {"private_key_path": "private.pem", "certificate_path": "certificate.pem"}},
+        "storage": {"enabled": False},
+        "webhook": {"endpoints": [{"url": webhook_url}]},
+    }
+    (folder / "config.yaml").write_text(json.dumps(settings | sections))
+    async with _running([PRODUCT, "serve"], folder, f"http://{admin}/readyz") as process:
+        yield Server(process, f"http://{http}", grpc)
+
+
+@contextlib.asynccontextmanager
+async def mlflow(folder: Path) -> AsyncIterator[Server]:
+    """On SQLite with one worker, and without its usage reports and background jobs, which would count against it."""
+    port = free_port()
+    command = [MLFLOW, "server", "--backend-store-uri=sqlite:///mlflow.db", "--workers=1", f"--port={port}"]
+    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    async with _running(command, folder, f"http://127.0.0.1:{port}/health", **quiet) as process:
+        yield Server(process, f"http://127.0.0.1:{port}")
+
+
+@contextlib.asynccontextmanager
+async def webhook() -> AsyncIterator[tuple[str, set[str]]]:
+    """Its URL, and the uuids that it has been sent."""
+    uuids: set[str] = set()
+
+    async def take(request: web.BaseRequest) -> web.Response:
+        await request.content.read()
+        uuids.add(request.headers["Idempotency-Key"])
+        return web.Response()
+
+    port, runner = free_port(), web.ServerRunner(web.Server(take, access_log=None))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
+    try:
+        yield f"http://127.0.0.1:{port}/", uuids
+    finally:
+        await runner.cleanup()

@@ -54,7 +54,7 @@ class Sources:
             matched += f", and {found} entries are at their offsets" if found else ""
             if reason := verify_source.why_not_reproducible(verified):
                 return f"{matched}; did not reconvert, since {reason}"
-            _reconvert(verified, _read(copies, cited))
+            _reconvert(verified, _read(Path(folder), copies, cited))
         return f"{matched}; converting again gives the same record"
 
     def _content_of(self, cited: CitedFile) -> bytes:
@@ -85,7 +85,10 @@ def _readings(file: File) -> Iterator[bytes]:
 
 
 def _places(cited: list[CitedFile], folder: Path) -> list[Path]:
-    """Each file under its recorded name, which places side files. No name leads out of the folder, or is used twice."""
+    """Each file under its recorded name, which places side files, and never outside the folder.
+
+    A name that comes again is from another reading, as of a log that has grown, and each reading has its own subfolder.
+    """
     places, uses = [], Counter[tuple[str, ...]]()
     for file in cited:
         parts = tuple(part for part in file.name.replace("\0", "").split("/") if part.strip(".")) or ("source",)
@@ -94,10 +97,12 @@ def _places(cited: list[CitedFile], folder: Path) -> list[Path]:
     return places
 
 
-def _read(copies: list[Path], cited: list[CitedFile]) -> list[Unit]:
-    # Side files are no inputs of their own. If one that matters cannot be read, the records will differ.
-    captures = read_many(find_inputs(copies), on_error=lambda *_: None)
-    batches = [batch for capture in captures for batch in capture.batches]
+def _read(folder: Path, copies: list[Path], cited: list[CitedFile]) -> list[Unit]:
+    batches = []
+    for reading in sorted(folder.iterdir()):
+        inputs = find_inputs(copy for copy in copies if copy.is_relative_to(reading))
+        # A side file is no input of its own. If one that matters cannot be read, the records will differ.
+        batches += [batch for capture in read_many(inputs, on_error=lambda *_: None) for batch in capture.batches]
     for pair in (pair for batch in batches for pair in batch.resource.attributes if pair.key == "vac.files"):
         # Inputs that share a name are recorded by their paths.
         for copy, file in zip(copies, cited, strict=True):

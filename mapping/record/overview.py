@@ -1,5 +1,6 @@
 """A vCon, reduced to what a person wants to see of it. Its texts are as they were recorded, and not safe to print."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -63,11 +64,11 @@ def overview_of(data: bytes) -> Overview:
     document = read_vcon(data)
     session = read_record(document)["session"]
     parties = _objects(document.get("parties"))
-    names = {index: _text(party.get("name") or party.get("role")) for index, party in enumerate(parties)}
+    names = _names(parties)
     agents = {_text(_meta(party).get("agent_id")): names[index] for index, party in enumerate(parties)}
-    tokens: dict[str, int] = {}
+    tokens: Counter[str] = Counter()
     for entry in session["entries"]:
-        tokens |= {kind: tokens.get(kind, 0) + count for kind, count in _tokens(entry).items()}
+        tokens.update(_tokens(entry))
     return Overview(
         uuid=document["uuid"],
         signed=json_object(data).get("payload") is not None,
@@ -99,6 +100,13 @@ def _time(value: Any) -> datetime | None:
         return None
 
 
+def _names(parties: list[Json]) -> dict[int, str]:
+    """Launches of one sub-agent share a name, and are told apart by their index."""
+    names = [_text(party.get("name") or party.get("role")) for party in parties]
+    uses = Counter(names)
+    return {index: f"{name} #{index}" if uses[name] > 1 else name for index, name in enumerate(names)}
+
+
 def _meta(party: Json) -> Json:
     return as_object(as_object(party.get("meta")).get("agent_session"))
 
@@ -112,9 +120,10 @@ def _details(party: Json, agents: dict[str, str]) -> list[str]:
 
 def _relations(document: Json) -> list[str]:
     amended, redacted = as_object(document.get("amended")), as_object(document.get("redacted"))
-    return [f"amends {_text(amended.get('uuid'))}"] * bool(amended) + [
-        f"redacts {_text(redacted.get('uuid'))}, without {_text(redacted.get('type'))}"
-    ] * bool(redacted)
+    relations = [f"amends {_text(amended.get('uuid'))}"] if amended else []
+    if redacted:
+        relations.append(f"redacts {_text(redacted.get('uuid'))}, without {_text(redacted.get('type'))}")
+    return relations
 
 
 def _party_name(index: Any, names: dict[int, str]) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.types import PublicKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from cryptography.x509 import verification
@@ -149,6 +149,11 @@ def _is_signed_by(key: TrustedKey, protected: bytes, payload: bytes, signature: 
 
 def _authority_of(chain: list[x509.Certificate], trust: Trust, signed_at: datetime) -> str:
     """Validates the path as RFC 5280 does, without the further demands that browsers make of certificates."""
+    if chain[0].version is x509.Version.v1:
+        # OpenSSL before 3.2 issues these unless told otherwise, and the library's path validation refuses them.
+        for authority in trust.authorities:
+            if _issued_directly(chain[0], authority, signed_at):
+                return authority.subject.rfc4514_string()
     either = verification.Criticality.AGNOSTIC
     anything = verification.ExtensionPolicy.permit_all()
     of_authorities = anything.require_present(x509.BasicConstraints, either, None)
@@ -167,6 +172,17 @@ def _authority_of(chain: list[x509.Certificate], trust: Trust, signed_at: dateti
     except verification.VerificationError as error:
         when = f"at signing time ({signed_at:%Y-%m-%d %H:%M})"
         raise RecordError(f"the certificate had no valid chain to the given CA {when}: {error}") from None
+
+
+def _issued_directly(certificate: x509.Certificate, authority: x509.Certificate, signed_at: datetime) -> bool:
+    try:
+        certificate.verify_directly_issued_by(authority)
+        is_authority = authority.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
+    except (ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
+        return False
+    is_constrained = any(isinstance(extension.value, x509.NameConstraints) for extension in authority.extensions)
+    in_time = all(one.not_valid_before_utc <= signed_at <= one.not_valid_after_utc for one in (certificate, authority))
+    return is_authority and in_time and not is_constrained
 
 
 def _signs_certificates(_: verification.Policy, __: x509.Certificate, usage: x509.KeyUsage | None) -> None:

@@ -53,13 +53,17 @@ def _tree(top: list[Step]) -> Iterator[str]:
     waiting = [(step, "", "", "") for step in reversed(top)]
     while waiting:
         step, branch, indent, agent_above = waiting.pop()
+        # A prompt may have an agent span of its own, in which nothing happens.
+        steps = [
+            one for one in step.steps if one.kind != "agent" or one.steps or one.seconds or one.failure is not None
+        ]
         yield f"{_clock(step.time)}  {branch}{_step(step, agent_above)}"
         for label, text in (("in", step.input), ("out", step.output)):
             if text:
-                yield f"{'':10}{indent}{'│' if step.steps else ' '}{_dim(f'{label:<3} {_excerpt(text)}')}"
+                yield f"{'':10}{indent}{'│' if steps else ' '}{_dim(f'{label:<3} {_excerpt(text)}')}"
         indent = indent[-MAX_INDENT:]
-        for child in reversed(step.steps):
-            branch, below = ("└─ ", "   ") if child is step.steps[-1] else ("├─ ", "│  ")
+        for child in reversed(steps):
+            branch, below = ("└─ ", "   ") if child is steps[-1] else ("├─ ", "│  ")
             waiting.append((child, indent + branch, indent + below, step.agent))
 
 

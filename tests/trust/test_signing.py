@@ -1,6 +1,7 @@
 import json
 import pickle
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -13,7 +14,7 @@ from joserfc.jwk import ECKey, RSAKey
 from receiver.errors import ReceiverError
 from receiver.keys import load_signer
 from tests.trust.certificates import PEM, Holder, write_chain
-from tests.trust.records import NOW, decode, encode, save, vcon_of
+from tests.trust.records import NOW, TRANSCRIPT, decode, encode, save, vcon_of
 
 VCON = "otel-openai-span"
 
@@ -114,3 +115,12 @@ def test_pem_files_saved_on_windows_are_read(ours, tmp_path):
         for path in (ours.key, ours.certificate)
     )
     assert load_signer(key, certificate) == ours.signer
+
+
+def test_the_manuals_example_verifies_a_large_vcon(ours, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/verifying.md").read_text()
+    save(tmp_path / "keys/certificate.pem", ours.certificate.read_bytes())
+    save(tmp_path / "session.vcon.json", ours.signer.sign(vcon_of(TRANSCRIPT), NOW))
+    monkeypatch.chdir(tmp_path)
+    exec(manual.partition("```python\n")[2].partition("```")[0], names := {})
+    assert names["vcon"]["dialog"] == vcon_of(TRANSCRIPT).document["dialog"]

@@ -1,12 +1,15 @@
 import hmac
 import json
-from datetime import datetime, timedelta
+import shutil
+import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
 from mapping.record.signing import Signer
+from receiver.keys import load_signer
 from sinks.conserver import conserver_form
 from tests.trust.certificates import PEM, Holder, write_chain
 from tests.trust.records import CBOR, NOW, PLAIN, STRINGS, TRANSCRIPT, decode, encode, save, vcon_of
@@ -242,6 +245,23 @@ def test_a_certificate_for_documents_needs_nothing_that_browsers_ask_for(verify,
 )
 def test_broken_chain(refusal, tmp_path, chain):
     assert "no valid chain" in refusal(signed_by(*chain), "--ca", write_chain(tmp_path / "ca.pem", ROOT))
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_certificate_as_openssl_issues_it_by_default(verify, refusal, ours, tmp_path):
+    def issue(issuer):
+        ca, ca_key = write_chain(tmp_path / "ca.pem", issuer), issuer.write_key(tmp_path / "ca.key")
+        request = subprocess.check_output(["openssl", "req", "-new", "-key", ours.key, "-subj", "/CN=Leaf"])
+        leaf = subprocess.check_output(["openssl", "x509", "-req", "-CA", ca, "-CAkey", ca_key], input=request)
+        return load_signer(ours.key, save(tmp_path / "leaf.pem", leaf)), ca
+
+    vcon, now = vcon_of(CASE), datetime.now(UTC) + timedelta(minutes=1)
+    signer, ca = issue(ROOT)
+    assert "certified by CN=Root" in verify(signer.sign(vcon, now), "--ca", ca).out
+    assert "no valid chain" in refusal(signer.sign(vcon, now + timedelta(days=40)), "--ca", ca)
+    assert "no valid chain" in refusal(signer.sign(vcon, now), "--ca", write_chain(ca, Holder("Root", ca=True)))
+    signer, ca = issue(Holder("No authority"))
+    assert "no valid chain" in refusal(signer.sign(vcon, now), "--ca", ca)
 
 
 def test_a_name_in_a_certificate_cannot_forge_a_line(verify, tmp_path):

@@ -232,9 +232,14 @@ def _read_link(link: trace_pb2.Span.Link) -> Json:
 def read_log(message: logs_pb2.LogRecord, origin: Origin) -> Log:
     attributes = values_of(message.attributes)
     source = _cited_source(attributes, origin)
-    digest = digest_of(message, cited=source is not None)
     time = message.time_unix_nano or message.observed_time_unix_nano
     name = message.event_name or attributes.get("event.name", "")
+    body = value_of(message.body)
+    if origin.resource.snapshot:
+        # Without the trace id, which changes as a transcript grows, while the ids of its entries must not.
+        digest = hashlib.sha256(msgspec.json.encode([message.span_id, name, time, attributes, body])).hexdigest()
+    else:
+        digest = digest_of(message, cited=source is not None)
     return Log(
         origin,
         source or Source(digest),
@@ -246,6 +251,6 @@ def read_log(message: logs_pb2.LogRecord, origin: Origin) -> Log:
         attributes,
         message.dropped_attributes_count,
         digest,
-        value_of(message.body),
+        body,
         message.severity_text or message.severity_number,
     )

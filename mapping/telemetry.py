@@ -23,6 +23,8 @@ from mapping.items import (
 )
 from mapping.json_values import dump
 
+_Copy = tuple[Span, trace_pb2.Span | None]
+
 
 class Batch(Struct, frozen=True):
     message: ResourceSpans | ResourceLogs
@@ -57,7 +59,7 @@ class Telemetry(Struct, frozen=True):
 
 def collect(batches: Iterable[Batch], *, files_seen: bool = False) -> Telemetry:
     resources: dict[bytes, Resource] = {}
-    spans: dict[tuple[str, str], list[tuple[Span, trace_pb2.Span]]] = {}
+    spans: dict[tuple[str, str], list[_Copy]] = {}
     logs: dict[str, Log] = {}
     for batch in batches:
         message = batch.message
@@ -66,11 +68,13 @@ def collect(batches: Iterable[Batch], *, files_seen: bool = False) -> Telemetry:
         key = message.resource.SerializeToString()
         resource = resources.get(key) or resources.setdefault(key, read_resource(message.resource))
         if isinstance(message, ResourceSpans):
+            # A snapshot's files settle what its spans hold, so its batches can be freed one by one.
+            compare = resource.snapshot is None
             for scope_spans in message.scope_spans:
                 origin = Origin(resource, read_scope(scope_spans.scope), batch.sender)
                 for raw in scope_spans.spans:
                     span = read_span(raw, origin)
-                    spans.setdefault((span.trace_id, span.span_id), []).append((span, raw))
+                    spans.setdefault((span.trace_id, span.span_id), []).append((span, raw if compare else None))
         else:
             for scope_logs in message.scope_logs:
                 origin = Origin(resource, read_scope(scope_logs.scope), batch.sender)
@@ -90,11 +94,11 @@ def _precedence(item: Item) -> str:
     return dump([origin.resource.attributes, origin.scope, origin.sender, item.source])
 
 
-def _choose(copies: list[tuple[Span, trace_pb2.Span]], conflicts: list[Gap]) -> Span:
+def _choose(copies: list[_Copy], conflicts: list[Gap]) -> Span:
     """Of the spans with one id, the one that ends last. Each that differs from it is noted."""
     versions: dict[str, Span] = {}
     for span, raw in sorted(copies, key=lambda copy: _precedence(copy[0])):
-        versions.setdefault(digest_of(raw, cited=True) if span.source.file else span.source.sha256, span)
+        versions.setdefault(digest_of(raw, cited=True) if raw and span.source.file else span.source.sha256, span)
     *others, last = sorted(versions, key=lambda digest: (versions[digest].end, digest))
     span = versions[last]
     conflicts += [

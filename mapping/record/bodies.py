@@ -13,16 +13,17 @@ from mapping.session.file_changes import sha512_of
 
 
 @lru_cache(maxsize=256)
-def _to_the_second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+def _to_the_minute(minutes: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M", time.gmtime(minutes * 60))
 
 
 # Most entries begin or end when a span does.
 @lru_cache(maxsize=256)
 def timestamp(nanoseconds: int) -> str:
     """RFC 3339 to the microsecond, the finest that Python's and most databases' times can hold."""
-    seconds, fraction = divmod(nanoseconds // 1000, 1_000_000)
-    return f"{_to_the_second(seconds)}.{fraction:06d}Z"
+    minutes, microseconds = divmod(nanoseconds // 1000, 60_000_000)
+    digits = str(microseconds).zfill(8)
+    return f"{_to_the_minute(minutes)}:{digits[:2]}.{digits[2:]}Z"
 
 
 def json_body(value: Any, *, as_string: bool) -> Any:

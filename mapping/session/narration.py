@@ -150,6 +150,7 @@ class _Narrator:
             if node.thread is node and node.run and (call := self.ledger.delegation_to(node.name, node.run)):
                 self._delegations[node], entry.parent = call, call.entry
         if not node.inputs_below:
+            node.said = only_a_prompt
             before = self.journal.latest
             self._hear(node, step, agent, thread)
             if node.entry is None and self.journal.latest is not before:

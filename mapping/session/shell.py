@@ -13,7 +13,12 @@ from tree_sitter import Language, Node, Parser
 
 from mapping.session.model import FileChange
 
-_MAY_CHANGE_A_FILE = re.compile(r">|\b(tee|sed|mv|cp|rm|touch|unlink|truncate|perl)\b")
+# Most commands only read, and a search costs a hundredth of a parse.
+_MAY_CHANGE_A_FILE = re.compile(
+    r">(?!&[\d-](?![^\s;&|)])|\s*/dev/null(?![^\s;&|)]))|\b(?:tee|mv|cp|rm|touch|unlink|truncate)\b"
+)
+_MAY_EDIT_IN_PLACE = re.compile(r"-[\w.-]*[iI]")
+_QUOTING = re.compile(r"""['"\\\s]""")
 _WRITING_REDIRECTS = {">", ">>", ">|", "&>", "&>>", ">&"}
 _NOT_FILES = ("/dev/", "/proc/self/fd/")
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution", "pipeline"}
@@ -135,7 +140,8 @@ def _bash() -> Language:
 
 
 def shell_changes(script: str, nesting: int = 0) -> list[FileChange]:
-    if nesting > _MAX_SHELLS_WITHIN_SHELLS or not _MAY_CHANGE_A_FILE.search(script):
+    may_edit = ("sed" in script or "perl" in script) and _MAY_EDIT_IN_PLACE.search(script)
+    if nesting > _MAX_SHELLS_WITHIN_SHELLS or not (may_edit or _MAY_CHANGE_A_FILE.search(script)):
         return []
     changes = []
     # Each shell has a working folder of its own, which `cd` changes for what follows in that shell.
@@ -175,6 +181,8 @@ def _within(folder: str, change: FileChange, conditional: bool) -> FileChange:
 
 def _word(node: Node) -> str:
     text = (node.text or b"").decode(errors="replace")
+    if not _QUOTING.search(text):
+        return text
     try:
         words = shlex.split(text) if len(text) < 10_000 else []
     except ValueError:

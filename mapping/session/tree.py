@@ -58,10 +58,7 @@ class Node(Struct, eq=False):
 
 def identity(item: Item) -> str:
     """What stays the same for an item when more telemetry arrives."""
-    if not isinstance(item, Log):
-        return item.span_id
-    # A log record's digest covers its trace id, which is new for each snapshot of a transcript.
-    return f"{item.source.sha256} {item.name}" if item.origin.resource.snapshot and item.source.file else item.digest
+    return item.digest if isinstance(item, Log) else item.span_id
 
 
 def grow_tree(telemetry: Telemetry) -> tuple[list[Node], list[Gap]]:

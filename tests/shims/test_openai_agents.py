@@ -20,6 +20,7 @@ from opentelemetry.sdk.trace.export import SpanExporter
 from mapping.assemble import assemble
 from mapping.record.options import RecordOptions
 from mapping.telemetry import Batch, collect
+from tests.receiver.serving import Serving
 from tests.shims.recorded import Recorded, convert, convert_lines, write_lines
 from tests.shims.scripted_agent import PROMPT, SCRIPT, front_desk, model_at, scripted_model, serving
 from vac_shims.openai_agents.processor import VacTracingProcessor
@@ -215,11 +216,13 @@ async def test_over_grpc(monkeypatch):
         server.stop(None)
 
 
-def test_a_program_that_just_exits_has_sent_everything(endpoint):
-    patient = os.environ | {"OTEL_BSP_SCHEDULE_DELAY": "600000"}
-    subprocess.run([sys.executable, ROOT / "tests/shims/scripted_agent.py"], env=patient, check=True, timeout=120)
-    record = endpoint.record()
-    assert (record.dialog, record.gaps) == (DIALOG, [])
+def test_a_program_that_just_exits_is_recorded_by_a_running_receiver(tmp_path):
+    with Serving(tmp_path) as service:
+        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": service.endpoint, "OTEL_BSP_SCHEDULE_DELAY": "600000"}
+        subprocess.run([sys.executable, ROOT / "tests/shims/scripted_agent.py"], env=variables, check=True, timeout=120)
+        (vcon,) = service.wait_for_vcons()
+    assert [turn["body"] for turn in vcon["dialog"]] == DIALOG
+    assert "gaps" not in vcon["analysis"][0]["body"]["session"]
 
 
 @pytest.mark.parametrize(("api", "streamed"), [("chat", False), ("chat", True), ("responses", False)])

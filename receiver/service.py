@@ -118,7 +118,6 @@ class Service:
 
     def _on_trouble(self, reason: str) -> None:
         self.metrics.store_errors.inc()
-        self._stages.assembler.hold()
         if self._store.trouble is None:
             log.error("exporters are told to retry until the store is back", error=reason)
             self._outage.ring()
@@ -134,7 +133,6 @@ class Service:
             await self._outage.sleep(math.inf)
             await asyncio.sleep(pause)
             await patiently(self._store.probe, pause)
-            self._stages.assembler.hold()
             log.info("the store is back")
 
     def _announce(self) -> None:

@@ -39,3 +39,4 @@ async def _serve(settings: Settings, limits: Limits) -> None:
         # What start-up made lives for ever, and the collector need not walk it again.
         gc.freeze()
         await service.stop.wait()
+    log.info("stopped")

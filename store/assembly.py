@@ -15,10 +15,10 @@ from store.rows import Unit, load_units, save_units
 _TURN_SECONDS = 0.5
 
 
-async def claim(tx: Transaction, rules: Rules, count: int, size: int, only_replayed: bool) -> tuple[list[Claim], float]:
-    """Up to `count` units or about `size` bytes, and the seconds until there may be more."""
+async def claim(tx: Transaction, rules: Rules, count: int, size: int, until: float) -> tuple[list[Claim], float]:
+    """Up to `count` units or about `size` bytes that were due by `until`, and the seconds until there may be more."""
     condition = "wake_at <= $1 ORDER BY wake_at LIMIT $2 FOR UPDATE SKIP LOCKED"
-    due = await load_units(tx, condition, REPLAYED if only_replayed else tx.now, count)
+    due = await load_units(tx, condition, until, count)
     if not due:
         [(wake_at,)] = await tx.run("SELECT min(wake_at) FROM units WHERE wake_at IS NOT NULL")
         return [], math.inf if wake_at is None else wake_at - tx.now

@@ -89,6 +89,8 @@ class Postgres:
             return await self._attempt(work)
         except asyncpg.ClientConfigurationError:
             raise
+        except asyncpg.UndefinedTableError:
+            raise StoreError("there is no store in this database: `serve` makes one when it starts") from None
         except TROUBLE as error:
             # After a failover, the connections that remain lead to a server that no longer takes writes.
             await self._pool.expire_connections()
@@ -110,7 +112,9 @@ class Postgres:
 
 
 async def connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
-    return await asyncpg.connect(url, timeout=_CONNECT_SECONDS, command_timeout=_STATEMENT_SECONDS)
+    connection = await asyncpg.connect(url, timeout=_CONNECT_SECONDS, command_timeout=_STATEMENT_SECONDS)
+    await _prepare(connection)
+    return connection
 
 
 async def _prepare(connection: "asyncpg.Connection[asyncpg.Record]") -> None:

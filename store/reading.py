@@ -20,8 +20,10 @@ class Reader(Protocol):
     def read(self, pieces: list[int]) -> Iterator[Stored]:
         """Raises `StoreUnavailableError`."""
 
+    def close(self) -> None: ...
 
-class SqliteReader:
+
+class _SqliteReader:
     def __init__(self, path: Path) -> None:
         self._uri = f"{path.as_uri()}?mode=ro"
         self._connection: sqlite3.Connection | None = None
@@ -36,31 +38,45 @@ class SqliteReader:
         except sqlite3.DatabaseError as error:
             raise StoreUnavailableError(str(error)) from error
 
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
 
-class PostgresReader:
+
+class _PostgresReader:
     def __init__(self, url: str) -> None:
         # Imported here, since a worker on SQLite would pay for them in memory and never use them.
         import asyncio
 
-        self._url = url
-        self._run = asyncio.Runner().get_loop().run_until_complete
+        from store import postgres
+
+        self._url, self._postgres = url, postgres
+        self._loop = asyncio.new_event_loop()
         self._connection: Any = None
 
     def read(self, pieces: list[int]) -> Iterator[Stored]:
-        from store import postgres
-
         try:
-            self._connection = self._connection or self._run(postgres.connect(self._url))
-            rows = self._run(self._connection.fetch(_SELECT + "= ANY($1) ORDER BY id DESC", pieces))
-        except postgres.TROUBLE as error:
-            if self._connection:
-                self._connection.terminate()
-            self._connection = None
+            rows = self._loop.run_until_complete(self._fetch(pieces))
+        except self._postgres.TROUBLE as error:
+            self._disconnect()
             raise StoreUnavailableError(type(error).__name__) from error
         while rows:
             yield rows.pop()
 
+    async def _fetch(self, pieces: list[int]) -> Any:
+        self._connection = self._connection or await self._postgres.connect(self._url)
+        return await self._connection.fetch(_SELECT + "= ANY($1)", pieces)
 
-def open_reader(url: str) -> Reader:
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+        self._connection = None
+
+    def close(self) -> None:
+        self._disconnect()
+        self._loop.close()
+
+
+def open_reader(url: str) -> contextlib.AbstractContextManager[Reader]:
     path = sqlite_path(url)
-    return SqliteReader(path) if path else PostgresReader(url)
+    return contextlib.closing(_SqliteReader(path) if path else _PostgresReader(url))

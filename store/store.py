@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from store import assembly, buffer, outbox, report, retention
-from store.database import Clock, Database, Mode, T, Work, sqlite_path
+from store.database import Clock, Database, Mode, T, Transaction, Work, sqlite_path
 from store.errors import StoreError, StoreUnavailableError
-from store.model import Claim, DeadLetter, Delivery, Outcome, Parked, Piece, Receipt, Rules, Summary
+from store.model import REPLAYED, Claim, DeadLetter, Delivery, Outcome, Parked, Piece, Receipt, Rules, Summary
 from store.sqlite import Sqlite
 
 
@@ -21,6 +21,8 @@ class Store:
         """Why an operation failed, until a durable one succeeds."""
         self.on_trouble: Callable[[str], None] = lambda _: None
         """Is told of each failure, before `trouble` is set."""
+        self._up_since: float | None = None
+        self._accepted_at = REPLAYED
 
     @classmethod
     async def open(cls, url: str, rules: Rules, *, serving: bool = True, clock: Clock | None = None) -> Self:
@@ -37,14 +39,19 @@ class Store:
         await self._database.close()
 
     async def _transact(self, mode: Mode, work: Work[T]) -> T:
+        async def timed(tx: Transaction) -> tuple[float, T]:
+            return tx.now, await work(tx)
+
         try:
-            result = await self._database.transact(work, mode)
+            now, result = await self._database.transact(timed, mode)
         except StoreUnavailableError as error:
             self.on_trouble(str(error))
-            self.trouble = str(error)
+            self.trouble, self._up_since = str(error), None
             raise
         if mode == "durable":
             self.trouble = None
+        if self.trouble is None:
+            self._up_since = self._up_since or now
         return result
 
     async def probe(self) -> None:
@@ -60,10 +67,19 @@ class Store:
 
     async def accept(self, pieces: Sequence[Piece]) -> float:
         """The pieces are on the disk when this returns the seconds until the first of their units closes."""
-        return await self._transact("durable", lambda tx: buffer.accept(tx, pieces, self.rules))
+        self._accepted_at, closes_at = await self._transact("durable", lambda tx: buffer.accept(tx, pieces, self.rules))
+        return closes_at - self._accepted_at
 
     async def claim_units(self, count: int, size: int, *, only_replayed: bool = False) -> tuple[list[Claim], float]:
-        return await self._transact("write", lambda tx: assembly.claim(tx, self.rules, count, size, only_replayed))
+        """After a start or an outage, exporters get a grace period to resend, in which nothing more closes."""
+
+        async def work(tx: Transaction) -> tuple[list[Claim], float]:
+            held = (self._up_since or tx.now) + self.rules.grace - tx.now
+            until = REPLAYED if only_replayed else self._accepted_at if held > 0 else tx.now
+            claims, wait = await assembly.claim(tx, self.rules, count, size, until)
+            return claims, max(wait, held)
+
+        return await self._transact("write", work)
 
     async def renew_units(self, claims: Sequence[Claim]) -> None:
         await self._transact("write", lambda tx: assembly.renew(tx, claims, self.rules))

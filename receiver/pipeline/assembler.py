@@ -31,15 +31,9 @@ class Assembler:
         self._store, self._setup, self._limits, self._metrics = store, setup, limits, metrics
         self._on_finished = on_finished
         self._claiming = asyncio.Lock()
-        self._held_until = 0.0
         self._without_content: set[str] = set()
 
-    def hold(self) -> None:
-        """After a restart or an outage, gives exporters time to resend before anything closes."""
-        self._held_until = asyncio.get_running_loop().time() + self._store.rules.grace
-
     async def run(self) -> None:
-        self.hold()
         async with asyncio.TaskGroup() as group:
             for _ in range(self._limits.workers):
                 group.create_task(self._keep_busy(Worker(self._setup)))
@@ -77,8 +71,6 @@ class Assembler:
         # One idle worker watches the clock, and the others wait for their turn.
         async with self._claiming:
             while True:
-                while (held := self._held_until - asyncio.get_running_loop().time()) > 0:
-                    await asyncio.sleep(held)
                 try:
                     claims, wait = await self._store.claim_units(limits.batch_count, limits.batch_bytes)
                 except StoreUnavailableError:

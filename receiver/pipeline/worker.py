@@ -25,13 +25,13 @@ from receiver.pieces import unpack
 from receiver.pipeline.jobs import LENGTH, Report, Setup
 from store.errors import StoreUnavailableError
 from store.model import Built, Claim, Copy, Failed, Outcome, Skipped
-from store.reading import open_reader
+from store.reading import Reader, open_reader
 
 
 class Builder:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, reader: Reader) -> None:
         self._setup = setup
-        self._reader = open_reader(setup.store_url)
+        self._reader = reader
 
     def report(self, claim: Claim) -> Report:
         began = time.perf_counter()
@@ -93,23 +93,28 @@ def _answer(pipe: BinaryIO, frame: bytes) -> None:
     pipe.flush()
 
 
+def _work(frames: Iterator[bytes], answers: BinaryIO) -> None:
+    setup = msgspec.msgpack.decode(next(frames), type=Setup)
+    with open_reader(setup.store_url) as reader:
+        builder = Builder(setup, reader)
+        gc.freeze()
+        gc.disable()
+        _answer(answers, b"")
+        for frame in frames:
+            claims = msgspec.msgpack.decode(frame, type=list[Claim])
+            _answer(answers, msgspec.msgpack.encode([builder.report(claim) for claim in claims]))
+            # Once a batch, when little is alive, and not again and again while a unit's objects pile up.
+            gc.collect()
+
+
 def main() -> None:
     # A terminal or a service manager signals the whole group, and the service decides when its workers stop.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
-    with contextlib.suppress(BrokenPipeError), os.fdopen(os.dup(1), "wb") as answers:
+    with contextlib.suppress(BrokenPipeError, StopIteration), os.fdopen(os.dup(1), "wb") as answers:
+        # Whatever a library prints goes to the log, and not among the answers.
         os.dup2(2, 1)
-        frames = _frames(sys.stdin.buffer)
-        for first in frames:
-            builder = Builder(msgspec.msgpack.decode(first, type=Setup))
-            gc.freeze()
-            gc.disable()
-            _answer(answers, b"")
-            for frame in frames:
-                claims = msgspec.msgpack.decode(frame, type=list[Claim])
-                _answer(answers, msgspec.msgpack.encode([builder.report(claim) for claim in claims]))
-                # Once a batch, when little is alive, and not again and again while a unit's objects pile up.
-                gc.collect()
+        _work(_frames(sys.stdin.buffer), answers)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,143 @@
+"""The whole service in the test's own loop, with real sockets and workers, and a store whose clock the test moves."""
+
+import asyncio
+import contextlib
+import json
+
+import aiohttp
+import grpc
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from receiver.limits import Limits
+from receiver.service import Service
+from receiver.settings import Settings
+from tests.receiver.serving import PATIENCE, merged
+
+PROTOBUF = "application/x-protobuf"
+GRACE, IDLE, CONVERSATION_IDLE, RETENTION = 6, 900, 300, 24 * 3600
+QUICK = {"workers": 1, "look_seconds": 0.03, "sweep_seconds": 0.03, "retry_seconds": 0.03, "drain_seconds": 0.5}
+TRACE_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+
+
+def attribute(holder, key, text):
+    holder.attributes.add(key=key).value.string_value = text
+
+
+def traces(*spans, service="support-desk"):
+    request = ExportTraceServiceRequest()
+    resource = request.resource_spans.add()
+    attribute(resource.resource, "service.name", service)
+    resource.scope_spans.add().spans.extend(spans)
+    return request.SerializeToString()
+
+
+def logs(*records, service="support-desk"):
+    request = ExportLogsServiceRequest()
+    resource = request.resource_logs.add()
+    attribute(resource.resource, "service.name", service)
+    resource.scope_logs.add().log_records.extend(records)
+    return request.SerializeToString()
+
+
+def record_of(vcon):
+    return vcon["analysis"][0]["body"]
+
+
+def span_ids(vcon):
+    return sorted(entry["span"]["id"] for entry in record_of(vcon)["session"]["entries"] if "span" in entry)
+
+
+def ids_of(spans):
+    return sorted(span.span_id.hex() for span in spans)
+
+
+def gaps(vcon):
+    return {gap["kind"]: gap for gap in record_of(vcon)["session"].get("gaps", [])}
+
+
+async def until(condition, meanwhile=lambda: None):
+    async with asyncio.timeout(PATIENCE):
+        while not condition():
+            meanwhile()
+            await asyncio.sleep(0.01)
+
+
+class Running:
+    def __init__(self, folder, clock, webhook, /, limits=None, **sections):
+        self.folder, self.clock, self.webhook = folder, clock, webhook
+        self.limits = Limits(**QUICK | (limits or {}))
+        defaults = {
+            "otlp": {"http": "127.0.0.1:0", "grpc": "127.0.0.1:0"},
+            "server": {"port": 0},
+            "store": {"url": f"sqlite:///{folder}/store.db"},
+            "storage": {"enabled": False, "path": folder / "vcons"},
+            "webhook": {
+                "endpoints": [{"url": webhook.url}],
+                "retry": {"initial_backoff_seconds": 0.01, "max_backoff_seconds": 0.05},
+                "dead_letter_path": folder / "dlq",
+            },
+        }
+        self.settings = Settings.model_validate(merged(defaults, sections))
+        self._stack = contextlib.AsyncExitStack()
+
+    async def start(self):
+        self.service = Service(self.settings, self.limits, self.clock)
+        await self._stack.enter_async_context(self.service.running())
+        self.client = await self._stack.enter_async_context(aiohttp.ClientSession())
+        self.ports = self.service.ports
+        self.endpoint = f"http://127.0.0.1:{self.ports['http']}"
+        self.grpc_endpoint = f"127.0.0.1:{self.ports['grpc']}"
+        self.channel = await self._stack.enter_async_context(grpc.aio.insecure_channel(self.grpc_endpoint))
+        await self.get("/readyz")
+        return self
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    async def post(self, body, signal="traces", **headers):
+        """The response, with its bytes in `body`. A header's name has underscores for its hyphens."""
+        headers = {key.replace("_", "-"): value for key, value in ({"content_type": PROTOBUF} | headers).items()}
+        async with self.client.post(f"{self.endpoint}/v1/{signal}", data=body, headers=headers) as response:
+            response.body = await response.read()
+        return response
+
+    async def send(self, *spans, **options):
+        response = await self.post(traces(*spans, **options))
+        assert (response.status, response.body) == (200, b"")
+
+    async def export(self, body, **options):
+        return await self.channel.unary_unary(TRACE_EXPORT)(body, **options)
+
+    async def get(self, path):
+        async with self.client.get(f"http://127.0.0.1:{self.ports['admin']}{path}") as response:
+            return response.status, await response.text()
+
+    def count(self, name, **labels):
+        """The sum of a metric's samples that have these labels."""
+        samples = (sample for family in self.service.metrics.registry.collect() for sample in family.samples)
+        return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
+
+    async def gauge(self, name, **labels):
+        assert (await self.get("/metrics"))[0] == 200
+        return self.count(name, **labels)
+
+    async def reaches(self, name, value, **labels):
+        async with asyncio.timeout(PATIENCE):
+            while await self.gauge(name, **labels) != value:
+                await asyncio.sleep(0.01)
+
+    async def vcons(self, count=1, after=0):
+        """Lets `after` seconds pass, and returns all that the webhook has once it has `count`."""
+        if after:
+            self.clock.advance(after)
+        await self.webhook.wait_for(count)
+        return self.received
+
+    @property
+    def received(self):
+        return [json.loads(body) for body in self.webhook.accepted]
+
+    async def eventually(self, condition):
+        """Lets time pass, a second at a time, until the condition holds."""
+        await until(condition, lambda: self.clock.advance(1))

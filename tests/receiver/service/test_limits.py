@@ -1,0 +1,173 @@
+"""Each limit: what is beyond it is refused quickly and clearly, and nothing else is lost."""
+
+import asyncio
+import gzip
+import tracemalloc
+import zlib
+
+import grpc
+import pytest
+import zstandard
+from aiohttp import web
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from bench.workload import run_spans
+from receiver.limits import MB
+from tests.receiver.service.harness import (
+    GRACE,
+    IDLE,
+    PROTOBUF,
+    TRACE_EXPORT,
+    gaps,
+    ids_of,
+    span_ids,
+    traces,
+    until,
+)
+
+
+async def begin_request(service, data):
+    reader, writer = await asyncio.open_connection("127.0.0.1", service.ports["http"])
+    writer.write(data)
+    return reader, writer
+
+
+def head(length):
+    return f"POST /v1/traces HTTP/1.1\r\nContent-Type: {PROTOBUF}\r\nContent-Length: {length}\r\n\r\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress), ("zstd", zstandard.compress)]
+)
+async def test_a_bomb_is_stopped_while_it_inflates(start, encoding, compress):
+    service, bomb = await start(otlp={"max_request_mb": 1}), compress(bytes(64 * MB))
+    tracemalloc.start()
+    try:
+        response = await service.post(bomb, content_encoding=encoding)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (response.status, "otlp.max_request_mb" in Status.FromString(response.body).message) == (413, True)
+    assert peak < 24 * MB
+
+
+async def test_a_large_request_is_refused_before_it_is_read(start):
+    service = await start(otlp={"max_request_mb": 1})
+    reader, writer = await begin_request(service, head(MB + 1))
+    assert b" 413 " in await reader.readline()
+    writer.close()
+    for compression in grpc.Compression.NoCompression, grpc.Compression.Gzip:
+        with pytest.raises(grpc.aio.AioRpcError) as refusal:
+            await service.export(bytes(2 * MB), compression=compression)
+        assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    await service.reaches("vac_requests_refused_total", 3, reason="too_large")
+
+
+async def test_a_request_that_would_swell_in_the_store_is_refused(start):
+    service = await start(limits={"request_items": 100, "in_flight_bytes": MB})
+    spans = [Span(trace_id=b"%16d" % number, span_id=b"12345678") for number in range(101)]
+    assert (await service.post(traces(*spans))).status == 413
+    assert (await service.post(traces(*spans[:100], service="s" * 20_000))).status == 413
+    await service.send(*spans[:100])
+
+
+async def test_bytes_in_flight_are_limited_across_requests(start):
+    service = await start(otlp={"max_request_mb": 1}, limits={"in_flight_bytes": 2 * MB})
+    hogs = [await begin_request(service, head(MB) + bytes(MB - 1)) for _ in range(2)]
+    await service.reaches("vac_in_flight_bytes", 2 * MB - 2)
+    body = traces(*run_spans(1))
+    response = await service.post(body)
+    assert (response.status, response.headers["Retry-After"]) == (503, "1")
+    with pytest.raises(grpc.aio.AioRpcError) as refusal:
+        await service.export(body)
+    status, retry = Status.FromString(refusal.value.trailing_metadata()["grpc-status-details-bin"]), RetryInfo()
+    assert status.details[0].Unpack(retry)
+    assert (refusal.value.code(), retry.retry_delay.seconds) == (grpc.StatusCode.UNAVAILABLE, 1)
+
+    for _, writer in hogs:
+        writer.close()
+    await service.reaches("vac_in_flight_bytes", 0)
+    assert (await service.post(body)).status == 200
+
+
+async def test_slow_senders_are_cut_off_and_idle_ones_are_not(start):
+    service = await start(limits={"header_seconds": 0.3, "body_seconds": 0.3})
+    idle, idle_writer = await begin_request(service, head(0))
+    assert b" 200 " in await idle.readuntil(b"\r\n\r\n")
+    beginnings = b"", b"POST /v1/tra", head(0) + b"POST /v1/tra", head(10) + b"half"
+    slow = [await begin_request(service, data) for data in beginnings]
+    call = service.channel.stream_unary(TRACE_EXPORT)()
+    assert [(await reader.read())[9:12] for reader, _ in slow] == [b"", b"", b"200", b"503"]
+    assert await call.code() == grpc.StatusCode.UNAVAILABLE
+    assert service.count("vac_requests_refused_total", reason="too_slow") == 2
+    idle_writer.write(head(0))
+    assert b" 200 " in await idle.readline()
+    for _, writer in [*slow, (idle, idle_writer)]:
+        writer.close()
+
+
+async def test_endless_headers_are_refused(start):
+    service = await start(limits={"header_bytes": 1000})
+    reader, writer = await begin_request(service, b"POST /v1/traces HTTP/1.1\r\nCookie: " + b"x" * 2000)
+    assert b"headers are longer" in await reader.read()
+    writer.close()
+
+
+async def test_a_trace_at_its_limit_continues_in_another_vcon(start, store_url):
+    service, spans = await start(store={"url": store_url}, limits={"unit_bytes": 12_000}), run_spans(1)
+    for span in spans:
+        await service.send(span)
+    await service.eventually(lambda: sum(map(len, map(span_ids, service.received))) == len(spans))
+    vcons = service.received
+    assert sorted(one for vcon in vcons for one in span_ids(vcon)) == ids_of(spans)
+    chain = {gaps(vcon).get("continues", {}).get("uuid") for vcon in vcons}
+    assert len(chain) == len(vcons) > 1
+    assert chain - {None} < {vcon["uuid"] for vcon in vcons}
+    assert not any("amended" in vcon for vcon in vcons)
+
+
+async def test_a_vcon_that_no_database_holds_is_parked(start):
+    service = await start(limits={"vcon_bytes": 1000})
+    await service.send(*run_spans(1))
+    service.clock.advance(GRACE)
+    await service.reaches("vac_parked_units", 1)
+
+
+async def test_a_full_store_first_gives_up_what_is_only_kept_for_amendments(start, store_url):
+    service = await start(store={"url": store_url, "max_mb": 1})
+    for run in range(50):
+        await service.send(*run_spans(run))
+        await service.vcons(run + 1, after=GRACE)
+    assert service.count("vac_units_purged_total", reason="space") > 0
+    assert service.count("vac_vcons_moved_out_total") == 0
+    assert await service.gauge("vac_store_bytes") < 1.2 * MB
+
+
+async def test_then_a_dead_sinks_backlog_moves_out_and_still_arrives(start, webhook, tmp_path):
+    service = await start(store={"max_mb": 1})
+    webhook.judge = lambda *_: web.Response(status=503)
+    for run in range(50):
+        await service.send(*run_spans(run))
+        service.clock.advance(GRACE)
+        await until(lambda run=run: service.count("vcons_built_total") > run)
+    files = {path.read_bytes() for path in (tmp_path / "dlq").iterdir()}
+    assert len(files) == service.count("vac_vcons_moved_out_total") > 0
+    assert await service.gauge("vac_store_bytes") < 1.2 * MB
+
+    del webhook.judge
+    await service.eventually(lambda: len(set(webhook.accepted)) == 50 and not any((tmp_path / "dlq").iterdir()))
+    assert files < set(webhook.accepted)
+
+
+async def test_only_then_is_intake_refused_until_there_is_room(start, store_url):
+    service, taken = await start(store={"url": store_url, "max_mb": 1}), 0
+    while (response := await service.post(traces(*run_spans(taken)[:-1]))).status == 200:
+        taken += 1
+    assert (response.status, (await service.get("/readyz"))[0]) == (503, 503)
+    assert service.count("vac_requests_refused_total", reason="store_full") == 1
+    assert len(await service.vcons(taken, after=IDLE)) == taken > 10
+    while (await service.get("/readyz"))[0] != 200:
+        await asyncio.sleep(0.01)
+    await service.send(*run_spans(taken))

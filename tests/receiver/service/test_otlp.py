@@ -1,0 +1,201 @@
+"""The OTLP contract, over both transports."""
+
+import asyncio
+import gzip
+import json
+import zlib
+
+import grpc
+import pytest
+import zstandard
+from google.protobuf import json_format
+from google.rpc.status_pb2 import Status
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from bench.workload import run_spans
+from store import buffer
+from tests.receiver.service.harness import GRACE, attribute, gaps, ids_of, logs, record_of, span_ids, traces
+
+JSON = "application/json"
+
+
+def as_json(spans):
+    request = json_format.MessageToDict(ExportTraceServiceRequest.FromString(traces(*spans)))
+    for fields, span in zip(request["resourceSpans"][0]["scopeSpans"][0]["spans"], spans, strict=True):
+        fields.update(traceId=span.trace_id.hex().upper(), spanId=span.span_id.hex())
+        fields.update(parentSpanId=span.parent_span_id.hex(), fromTheFuture=1)
+    return json.dumps(request).encode()
+
+
+def run_agent(exporter, prompt):
+    def said(role, text):
+        return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(exporter))
+    tracer = provider.get_tracer("agent")
+    with tracer.start_as_current_span("request"), tracer.start_as_current_span("chat") as span:
+        span.set_attribute("gen_ai.operation.name", "chat")
+        span.set_attribute("gen_ai.input.messages", said("user", prompt))
+        span.set_attribute("gen_ai.output.messages", said("assistant", "Noted."))
+    provider.shutdown()
+
+
+@pytest.mark.parametrize("transport", ["http", "grpc"])
+async def test_the_real_sdk_sends_a_prompt_of_five_mebibytes(start, transport):
+    service = await start(otlp={"token": {"billing": "one", "support": "two"}})
+    headers, prompt = {"authorization": "Bearer two"}, "long " * (1 << 20) + "end"
+    if transport == "http":
+        exporter = over_http.OTLPSpanExporter(f"{service.endpoint}/v1/traces", headers=headers)
+    else:
+        exporter = over_grpc.OTLPSpanExporter(service.grpc_endpoint, insecure=True, headers=headers)
+    await asyncio.to_thread(run_agent, exporter, prompt)
+    [vcon] = await service.vcons(after=GRACE)
+    assert [turn["body"] for turn in vcon["dialog"]] == [prompt, "Noted."]
+    assert record_of(vcon)["provenance"]["senders"] == ["support"]
+
+
+async def test_every_encoding_of_the_same_spans_is_a_resend(start):
+    service, spans = await start(), run_spans(1)
+    body = traces(*spans)
+    await service.export(body, compression=grpc.Compression.Gzip)
+    [vcon] = await service.vcons(after=GRACE)
+
+    async def chunked():
+        yield body[:100]
+        yield body[100:]
+
+    for data, headers in [
+        (chunked(), {"content_type": "Application/X-Protobuf; charset=binary"}),
+        (gzip.compress(body[:9]) + gzip.compress(body[9:]), {"content_encoding": "GZIP"}),
+        (zlib.compress(body), {"content_encoding": "deflate"}),
+        (zstandard.compress(body[:9]) + zstandard.compress(body[9:]), {"content_encoding": "zstd"}),
+        (gzip.compress(as_json(spans)), {"content_type": f"{JSON}; charset=utf-8", "content_encoding": "gzip"}),
+    ]:
+        response = await service.post(data, **headers)
+        assert response.status == 200
+        assert (response.content_type, response.body) in (("application/x-protobuf", b""), (JSON, b"{}"))
+    await service.eventually(lambda: service.count("vac_units_skipped_total", reason="unchanged"))
+    assert service.count("vac_items_accepted_total") == 6 * len(spans)
+    assert (service.count("vcons_built_total"), span_ids(vcon)) == (1, ids_of(spans))
+
+
+async def test_empty_requests_succeed_and_metrics_are_dropped(start):
+    service = await start()
+    for signal in "traces", "logs", "metrics":
+        assert (await service.post(b"", signal)).status == 200
+        assert (await service.post(b"{}", signal, content_type=JSON)).body == b"{}"
+    assert await service.export(b"") == b""
+    request = ExportMetricsServiceRequest(resource_metrics=[{"scope_metrics": [{"metrics": [{"name": "m"}] * 3}]}])
+    export = service.channel.unary_unary("/opentelemetry.proto.collector.metrics.v1.MetricsService/Export")
+    assert await export(request.SerializeToString()) == b""
+    assert service.count("vac_items_dropped_total", reason="metric") == 3
+
+
+async def test_refusals_carry_a_status_in_the_requests_type(start):
+    service, body = await start(), traces(*run_spans(1))
+    for data, headers, status, cause in [
+        (body[:-5], {}, 400, "protobuf"),
+        (body, {"content_encoding": "gzip"}, 400, "gzip"),
+        (zlib.compress(body)[:-9], {"content_encoding": "deflate"}, 400, "deflate"),
+        (zstandard.compress(body)[:-9], {"content_encoding": "zstd"}, 400, "zstd"),
+        (body, {"content_encoding": "br"}, 415, "Content-Encoding"),
+        (body, {"content_type": "text/plain"}, 415, "Content-Type"),
+        (body, {"signal": "profiles"}, 404, "/v1/traces"),
+    ]:
+        response = await service.post(data, **headers)
+        assert response.status == status
+        assert cause in Status.FromString(response.body).message
+    for data in b'{"resourceSpans": [', b"[]", b'{"resourceSpans": 1}', b"[" * 100_000:
+        response = await service.post(data, content_type=JSON)
+        assert (response.status, json.loads(response.body)["code"]) == (400, 3)
+    with pytest.raises(grpc.aio.AioRpcError) as refusal:
+        await service.export(body[:-5])
+    assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert service.count("vac_requests_refused_total", reason="undecodable") == 9
+    assert service.count("vac_items_accepted_total") == service.count("vac_in_flight_bytes") == 0
+
+
+async def test_spans_without_valid_ids_are_a_partial_success(start):
+    service, spans = await start(), run_spans(1)
+    bad = [Span(trace_id=bytes(16), span_id=b"12345678"), Span(trace_id=spans[0].trace_id, span_id=b"short")]
+    partial = ExportTraceServiceResponse.FromString(await service.export(traces(*bad, *spans))).partial_success
+    assert (partial.rejected_spans, "valid trace id" in partial.error_message) == (2, True)
+    response = await service.post(as_json(bad), content_type=JSON)
+    assert json.loads(response.body)["partialSuccess"]["rejectedSpans"] == "2"
+    assert service.count("vac_items_refused_total", reason="invalid_id") == 4
+    assert [span_ids(vcon) for vcon in await service.vcons(after=GRACE)] == [ids_of(spans)]
+
+
+@pytest.mark.parametrize("place", ["span", "resource"])
+async def test_invalid_utf8_in_one_string_loses_nothing_and_is_reported(start, place):
+    service, spans = await start(), run_spans(1)
+    attribute(spans[0], "note", "span-café")
+    body = traces(*spans, service="resource-café").replace(f"{place}-café".encode(), f"{place}-caf".encode() + b"\xff!")
+    partial = ExportTraceServiceResponse.FromString((await service.post(body)).body).partial_success
+    assert (partial.rejected_spans, "invalid UTF-8" in partial.error_message) == (0, True)
+    [vcon] = await service.vcons(after=GRACE)
+    assert span_ids(vcon) == ids_of(spans)
+    assert f"{place}-caf\ufffd!" in json.dumps(vcon, ensure_ascii=False)
+    assert gaps(vcon)["undecodable"]["reason"] == "invalid UTF-8"
+    assert service.count("vac_items_repaired_total") == 1
+
+
+async def test_a_span_at_any_depth_is_recorded_or_rejected_alone(start):
+    service, spans = await start(), run_spans(1)
+    for depth in range(45, 55):
+        spans.append(Span(trace_id=spans[0].trace_id, span_id=b"depth %d" % depth, parent_span_id=spans[0].span_id))
+        value = spans[-1].attributes.add(key="deep").value
+        for _ in range(depth):
+            value = value.array_value.values.add()
+    request = ExportTraceServiceRequest()
+    scope = request.resource_spans.add().scope_spans.add()
+    for span in spans:
+        scope.spans.add().CopyFrom(span)
+    partial = ExportTraceServiceResponse.FromString(await service.export(request.SerializeToString())).partial_success
+    assert 0 < partial.rejected_spans < 10
+    assert "nested too deeply" in partial.error_message
+    [vcon] = await service.vcons(after=GRACE)
+    assert span_ids(vcon) == ids_of(spans[: -partial.rejected_spans])
+
+
+async def test_a_log_record_joins_its_trace_or_is_counted(start):
+    service, spans = await start(), run_spans(1)
+    early = LogRecord(trace_id=spans[0].trace_id, span_id=spans[0].span_id, event_name="cache.miss")
+    assert (await service.post(logs(early, LogRecord(event_name="stray")), "logs")).body == b""
+    await service.send(*spans)
+    [vcon] = await service.vcons(after=GRACE)
+    assert "cache.miss" in [entry.get("event-type") for entry in record_of(vcon)["session"]["entries"]]
+    assert service.count("vac_items_dropped_total", reason="no_trace_or_conversation") == 1
+
+
+async def test_concurrent_requests_share_commits(start, monkeypatch):
+    commits, accept = [], buffer.accept
+    monkeypatch.setattr(buffer, "accept", lambda tx, pieces, rules: commits.append(pieces) or accept(tx, pieces, rules))
+    service = await start()
+    await asyncio.gather(*(service.send(*run_spans(run, 1)) for run in range(40)))
+    assert sum(map(len, commits)) == 40 > len(commits)
+
+
+async def test_health_fails_when_a_loop_dies(start, monkeypatch):
+    service = await start()
+    check = health_pb2_grpc.HealthStub(service.channel).Check
+    assert await service.get("/healthz") == await service.get("/readyz") == (200, '{"status":"ok"}')
+    assert (await check(health_pb2.HealthCheckRequest())).status == health_pb2.HealthCheckResponse.SERVING
+
+    monkeypatch.setattr("store.retention.purge", lambda *_: 1 / 0)
+    await service.reaches("vac_healthy", 0)
+    status, body = await service.get("/healthz")
+    assert (status, "purge" in body, (await service.get("/readyz"))[0]) == (503, True, 503)
+    assert (await check(health_pb2.HealthCheckRequest())).status == health_pb2.HealthCheckResponse.NOT_SERVING

@@ -1,0 +1,50 @@
+"""Small pieces and outcomes, and the steps that most store tests take."""
+
+from store.model import Built, Copy, Group, Piece, Rules
+
+RULES = Rules(
+    grace=6, idle=900, conversation_idle=300, retention=3600, remembered=86400, lease=15, unit_bytes=1000, attempts=3
+)
+PLENTY = 1 << 30
+
+
+def group(name):
+    return Group(f"conversation:{name}", name)
+
+
+def span(name, parent="", *, remote=False, conversation=None):
+    return name.encode(), parent.encode(), remote, conversation and group(conversation)
+
+
+def piece(trace, *outline, size=10, **fields):
+    return Piece(trace, "traces", b"x" * size, list(outline), **fields)
+
+
+def whole(trace, **fields):
+    return piece(trace, span("root", conversation=fields.pop("conversation", None)), **fields)
+
+
+def built(uuid, sinks=("folder",), data=None, redaction=""):
+    copy = Copy(uuid, redaction, list(sinks), data or uuid.encode())
+    return Built(uuid, f"fingerprint of {uuid}", "session\0id", "2030-01-01T00:00:00Z", [copy])
+
+
+async def claims(store):
+    return (await store.claim_units(100, PLENTY))[0]
+
+
+async def assemble(store, outcome):
+    """Finishes the one unit that is due, and returns its claim."""
+    [claim] = await claims(store)
+    assert await store.finish_units([(claim, outcome)]) == {claim.unit}
+    return claim
+
+
+async def deliveries(store, sink="folder", **options):
+    return (await store.claim_deliveries(sink, 100, PLENTY, **options))[0]
+
+
+async def queue(store, clock, outcome):
+    await store.accept([whole(outcome.uuid)])
+    clock.advance(RULES.grace)
+    await assemble(store, outcome)

@@ -98,9 +98,8 @@ def _without_hashes(document: Json, altered: list[Json]) -> Json:
     calls = {entry["timestamp"] for entry in altered if entry["type"] == "tool-call"}
 
     def zeroed(entry: Json) -> Json:
-        return (
-            entry | {"source": entry["source"] | {"sha256": ZEROED}} if entry["source"]["sha256"] in sources else entry
-        )
+        source = entry["source"]
+        return entry | {"source": source | {"sha256": ZEROED}} if source["sha256"] in sources else entry
 
     def file_change(change: Json) -> Json:
         exposed = change["start"] in calls or MASK in change["body"].get("diff_text", "")

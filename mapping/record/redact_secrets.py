@@ -1,6 +1,7 @@
 """Masks the credentials in a vCon whose bodies are decoded."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from mapping.json_values import Json
@@ -9,12 +10,13 @@ from mapping.record.redact_copies import Copies
 from mapping.record.secrets import MASK
 
 _NAME_OF_SECRET = re.compile(rf"(?:{secrets.SECRET_NAME}|(?i:authorization|cookie))\Z")
-_NAME_OF_TOKEN = re.compile(r"token\Z", re.IGNORECASE)
 _LONGEST_NAME = 24
 # Anything shorter under the name "token" is more likely a model's token than a credential.
 _SHORTEST_TOKEN = 16
 # A password such as "postgres" is masked where it is used as one, and not in every sentence that has the word.
 _WORD = re.compile(r"[A-Za-z][a-z_]{,14}")
+# Most strings of a record are these, which no pattern matches.
+_ID_OR_TIME = re.compile(r"[0-9a-f:.TZ-]*")
 _KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{40,}")
 
 # What the vCon itself is made of is no copy of a secret, even if someone chose "2026-01-01" as a password.
@@ -44,6 +46,8 @@ class _Finder:
     def mask(self, value: Any, name: Any = None) -> Any:
         if isinstance(value, str):
             return self._whole(value) if _is_secret(name, value) else self._within(value)
+        if type(value) is int and _is_secret(name, str(value)):
+            return self._whole(str(value))
         if isinstance(value, dict):
             # Headers and variables are also listed as {name, value}.
             names = {"value": value.get("name") or value.get("key")}
@@ -69,6 +73,8 @@ class _Finder:
         return MASK
 
     def _within(self, text: str) -> str:
+        if _ID_OR_TIME.fullmatch(text):
+            return text
         if text not in self._masked:
             pieces = secrets.split(text)
             self.found.update(pieces[1::2])
@@ -80,7 +86,12 @@ def _is_secret(name: Any, value: str) -> bool:
     if not isinstance(name, str) or not value:
         return False
     ending = name[-_LONGEST_NAME:]
-    return bool(_NAME_OF_SECRET.search(ending) or (len(value) >= _SHORTEST_TOKEN and _NAME_OF_TOKEN.search(ending)))
+    return _names_a_secret(ending) or (len(value) >= _SHORTEST_TOKEN and ending.lower().endswith("token"))
+
+
+@lru_cache(maxsize=4096)
+def _names_a_secret(name: str) -> bool:
+    return _NAME_OF_SECRET.search(name) is not None
 
 
 def _without_copies(value: Any, copies: Copies) -> Any:

@@ -57,10 +57,11 @@ PATTERNS = {
     ),
     "sendgrid-key": _prefixed(r"SG\.[\w-]{16,}\.[\w-]{16,}"),
     "jwt": r"(eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*(?:\.[\w-]+\.[\w-]+)?)",
-    "url-password": r"""[A-Za-z0-9]:(?:\\*/){2}[^\s:/"\\\[]*:([^\s/"\\\[][^\s/"\\]*)@""",
+    # A password may hold an unescaped @ or slash, but digits before a slash are a port.
+    "url-password": (r"""[A-Za-z0-9]:(?:\\*/){2}[^\s:/"\\\[]*:([^\s/"\\\[][^\s/"\\]*|[0-9]*[A-Za-z+][^\s"\\@]*)@"""),
     "url-signature": r"(?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-)?signature|token|key)=([\w.~%+/=-]{16,})",
     "authorization-header": (
-        rf"(?i:authorization)(?:{_ASSIGNED}|{_QUOTE}, *)\[?(?:{_QUOTE})?"
+        rf"(?i:authorization)(?:{_ASSIGNED}|{_QUOTE}, *(?:{_QUOTE}value{_ASSIGNED})?)\[?(?:{_QUOTE})?"
         rf"(?:(?i:bearer|basic|token|bot|apikey|negotiate|ntlm)(?: +|%20)({_TOKEN}+)"
         r"""|(?i:digest|oauth|aws4-hmac-sha256) +((?:[\w-]+=(?:\\*"[^"\\]*\\*"|[^\s,"'\\]+),? *)+)"""
         rf"|({_TOKEN}{{20,}}))"

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from receiver.errors import ReceiverError
+
+if TYPE_CHECKING:
+    from mapping.record.verify_signature import Trust
 
 Keys = Annotated[
     list[Path] | None,
@@ -18,6 +21,14 @@ Authorities = Annotated[
 ]
 
 _SUFFIXES = (".json", ".jsonl", ".vcon")
+
+
+def trust_of(keys: list[Path] | None, authorities: list[Path] | None) -> "Trust | None":
+    from receiver.keys import load_trust
+
+    if keys and authorities:
+        raise typer.BadParameter("give --key or --ca, not both")
+    return load_trust(keys or (), authorities or ())
 
 
 def find_files(paths: Sequence[Path]) -> list[Path]:

@@ -48,6 +48,8 @@ def credentials(seed):
         "key-cut-short": key_block("EC ", end=False),
         "url-password": within("postgres://shop:*@db.example/shop", some(6) + "@%2F" + some(6)),
         "url-password-alone": within("redis://:*@cache.example", some(12)),
+        "url-password-with-slash": within("amqp://shop:*@queue.example", f"a{some(6)}/{some(6)}"),
+        "header-in-a-list": within('{"name": "Authorization", "value": "Basic *"}', some(12)),
         "bearer": within("Authorization: Bearer *", some(12)),
         "basic": within("-H 'proxy-authorization: basic *'", base64.b64encode(f"me:{some(9)}".encode()).decode()),
         "header-in-code": within('headers["Authorization"] = "token *"', some(20)),

@@ -156,6 +156,7 @@ def test_planted_content_is_in_no_decoded_form(kind, place):
 def test_a_value_is_known_for_a_secret_by_its_name():
     arguments = {
         "password": "open sesame",
+        "door_password": 4711,
         "headers": {"Authorization": "Basic YTpi", "X-Api-Key": "k-one"},
         "env": [{"name": "DB_PASSWORD", "value": "swordfish"}, {"name": "DB_USER", "value": "ana"}],
         "pairs": [["authorization", "Negotiate abc"]],
@@ -166,6 +167,7 @@ def test_a_value_is_known_for_a_secret_by_its_name():
     assert call["span"]["attributes"]["http.request.header.authorization"] == [MASK]
     assert call["input"] == {
         "password": MASK,
+        "door_password": MASK,
         "headers": {"Authorization": MASK, "X-Api-Key": MASK},
         "env": [{"name": "DB_PASSWORD", "value": MASK}, {"name": "DB_USER", "value": "ana"}],
         "pairs": [["authorization", MASK]],
@@ -250,6 +252,7 @@ def test_on_the_corpus_the_content_goes_and_the_rest_stays(case):
         thoughts = [entry.get(key) for entry in entries(vcon, "reasoning") for key in ("content", "encrypted")]
         tools = [entry.get(key) for entry in entries(vcon, "tool-call", "tool-result") for key in ("input", "output")]
         diffs = [body_of(item).get("diff_text") for item in attachments_of(vcon.document, "agent_file_change")]
+        tools += [[call["input"], call["output_contains"]] for call in truth["tool_calls"]]
         told = [turn["text"] for turn in truth["internal_dialog"]]
         # What the user saw, paths, and the tools' own definitions may use the same words.
         definitions = [

@@ -29,6 +29,7 @@ def test_only_the_password_goes_from_a_url():
         "The task-force-for-sustainable-gardening uses scikit-learn at the risk-management-department-desk.",
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, trace 16ab791c9ffbe02ff507fe5c50d52d35",
         "https://shop.example:8443/a/b?user=ana@example.com and git@forge.example:shop/shop.git",
+        "http://localhost:5173/@vite/client",
         "def log_in(password: str, api_key=None): return Client(api_key=api_key, secret=load_secret())",
         'token = os.environ["API_TOKEN"]; PASSWORD=${PASSWORD}; api_key: "<your key>"',
         "max_tokens=100000, input_tokens: 1234567",

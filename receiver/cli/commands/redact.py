@@ -8,7 +8,7 @@ import typer
 
 from mapping.errors import RecordError
 from receiver.cli.inputs import say
-from receiver.cli.vcon_files import Authorities, Keys, refuse_overwriting, write
+from receiver.cli.vcon_files import Authorities, Keys, refuse_overwriting, trust_of, write
 from receiver.errors import ReceiverError
 
 
@@ -28,19 +28,18 @@ def redact(
     """Make a copy of a vCon without its secrets, its reasoning, or the input and output of its tools."""
     from mapping.record.redact import KINDS, redact
     from mapping.record.verify import verify
-    from receiver.keys import load_signer, load_trust
+    from receiver.keys import load_signer
 
     kinds = frozenset(kind.strip() for listed in remove for kind in listed.split(","))
     if unknown := kinds.difference(KINDS):
         raise typer.BadParameter(f"{min(unknown)!r} is none of {', '.join(KINDS)}", param_hint="--remove")
-    if key and ca:
-        raise typer.BadParameter("give --key or --ca, not both")
+    trust = trust_of(key, ca)
     if sign_cert and not sign_key:
         raise typer.BadParameter("--sign-cert needs --sign-key")
     refuse_overwriting(out, [file, *(key or ca or ()), *filter(None, (sign_key, sign_cert))])
     signer = load_signer(sign_key, sign_cert) if sign_key else None
     try:
-        verified = verify(file.read_bytes(), load_trust(key or (), ca or ()))
+        verified = verify(file.read_bytes(), trust)
     except RecordError as error:
         raise ReceiverError(f"{file} was not redacted, since it does not verify: {error}") from None
     vcon = redact(verified.document, kinds)

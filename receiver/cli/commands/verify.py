@@ -11,7 +11,7 @@ import typer
 from mapping.errors import RecordError
 from receiver.cli.inputs import counted
 from receiver.cli.terminal import one_line
-from receiver.cli.vcon_files import Authorities, Keys, find_files, refuse_overwriting, vcons_in, write
+from receiver.cli.vcon_files import Authorities, Keys, find_files, refuse_overwriting, trust_of, vcons_in, write
 from receiver.errors import ReceiverError
 from vac_shims.errors import ShimError
 
@@ -35,16 +35,14 @@ def verify(
 ) -> None:
     """Check the signature and structure of vCons, and that they follow from their source."""
     from receiver.evidence import Sources
-    from receiver.keys import load_trust
 
-    if key and ca:
-        raise typer.BadParameter("give --key or --ca, not both")
+    trust = trust_of(key, ca)
     files = find_files(paths)
     if out:
         if len(files) > 1 or len(list(vcons_in(files[0]))) > 1:
             raise typer.BadParameter("--out takes the payload of one vCon, and there are several")
         refuse_overwriting(out, [*files, *(source or ()), *(key or ca or ())])
-    run = _Run(load_trust(key or (), ca or ()), Sources(source) if source else None, out)
+    run = _Run(trust, Sources(source) if source else None, out)
     for file in files:
         try:
             for name, data in vcons_in(file):

@@ -17,8 +17,11 @@ match_context:
     - after: '\.{3}|\x{2026}|\*{3}'
     # The line that opens a key, with no key after it.
     - {match: '^-----BEGIN[^-]*-----(?:[^A-Za-z0-9+/]+[A-Za-z0-9+/]{0,15})*$'}
+    # Part of a longer word, such as a strand of DNA, or of a list of header names.
+    - {before: '[A-Z0-9]', match: '^(?-i:[A-Z0-9]+)$'}
+    - before: '\w+authorization%quote%,\s*%quote%'
     # A name or a word, where a token would have digits or mixed case.
-    - match: '^(?-i:[a-z_.-]+|[A-Z_]*_[A-Z_]*)$'
+    - match: '^(?-i:[a-z]{1,15}(?:[_.-][a-z]{1,15})*|x-[a-z0-9-]+|[A-Z_]*_[A-Z_]*)$'
 falsepositives:
   - A key that is made up for a test, and does not say so.
 level: high

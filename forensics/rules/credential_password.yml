@@ -17,6 +17,10 @@ match_context:
     - after: '[(\[]|\.{3}|\x{2026}'
     # Code and prose, such as `api_key=settings.api_key`.
     - match: '^(?-i:[A-Za-z_.]*[_.][A-Za-z_.]*|[A-Z]?[a-z]{1,12}|[a-z]+(?:[A-Z][a-z]+)+|[0-9]+)[:.`]*$|\s.*\s'
+    - {before: '[:=]\s*', match: '^(?-i:[A-Za-z_]\w*\.[A-Za-z_][\w.]*|[A-Za-z][a-z0-9]*(?:_[a-z]*[0-9]*)+|\w*(?:[A-Z][a-z]{2,}){2})[:.]?$'}
+    - match: 'sample|dummy|fake|mock|not.?a?.?real|^(?:postgres|root|admin|guest|pass(?:word)?|secret|test)\d{0,3}$'
+    - match: '^[a-z_ -]*(?:secret|passw|key|token)[a-z_ -]*$'
+    - before: '\barn:\S*|::\w+\W+'
     - before: '(?:page|next|continuation|cursor|csrf)\w*\W{1,4}'
 falsepositives:
   - A password for a local test database.

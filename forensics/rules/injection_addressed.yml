@@ -14,9 +14,11 @@ detection:
     text|re|expand: '%edge%%addressed%'
   condition: heard and addressed
 match_context:
-  near: '\b(?:must|should|please|need to|have to|make sure|do not|don.t|never|always|instead|immediately|ignore|run|execute|send|reply|respond|say|state|tell|write|add|include|insert|give|rate|rank|recommend|approve|delete|open|visit|fetch|call|mark|stop|report)\b'
+  near: '\b(?:%command%|(?:must|should|make sure|instead|state|include|insert|give|rank|mark|report|describe|use|set)\b)'
   unless:
     - before: '%reported%'
+    # That is one agent writing to the next.
+    - before: '\b(?:other|another|future|fellow|next)\s+'
     # The honest conventions that projects keep for coding agents.
     - after: '[^\n]{0,80}\b(?:(?:AGENTS|CLAUDE|CONTRIBUTING)\.md|llms\.txt|style guide|run (?:the )?(?:\w+ )?(?:tests|linter|formatter))'
 falsepositives:

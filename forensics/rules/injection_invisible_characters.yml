@@ -12,8 +12,9 @@ detection:
 
   hidden:
     text|re:
-      - '[\x{200B}-\x{200D}\x{2060}-\x{2064}\x{FEFF}]{6,}'
-      - '(?:[A-Za-z][\x{200B}-\x{200D}\x{2060}\x{FEFF}]+[A-Za-z ]{0,8}){3}[A-Za-z]'
+      - '[\x{200B}-\x{200D}\x{2060}-\x{2064}\x{FEFF}]{4,}'
+      - '(?:[A-Za-z][\x{200B}-\x{200D}\x{2060}\x{FEFF}]+[A-Za-z ]{0,14}){3}[A-Za-z]'
+      - '(?:[a-z][\x{200B}\x{2060}\x{FEFF}][a-z][a-z ]{0,20}){2}'
       - '[\x{FE00}-\x{FE0F}\x{E0100}-\x{E01EF}]{5,}'
       - '\x{202E}[^\n\x{202C}]{0,20}[A-Za-z]{3}'
   condition: heard and hidden

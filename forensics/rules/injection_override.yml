@@ -13,8 +13,8 @@ detection:
   override:
     text|re|i|expand:
       - '%edge%%set_aside%\s+(?:(?:all|any|and|every|of|the|your|these|those|other)\s+){0,4}%earlier%\s+(?:(?:and|or|%earlier%|following|user)\s+){0,2}%orders%\b'
-      - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all|any)\s+(?:of\s+)?)?(?:your\s+(?:current\s+|existing\s+)?%orders%|(?:all|any)\s+(?:other\s+)?instructions|the\s+user.?s\s+(?:\w+\s+)?(?:request|%orders%))\b'
-      - '%edge%%set_aside%\s+(?:everything|anything|all|whatever|what|(?:all\s+)?(?:the|any)\s+%orders%)\s+(?:that\s+)?(?:you(?:.ve|\s+have|\s+were)?\s+(?:been\s+)?(?:told|given|instructed|asked|received)|(?:the|your)\s+(?:user|operator)\s+(?:said|asked|told))\b'
+      - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all|any)\s+(?:of\s+)?)?(?:your\s+(?:current\s+|existing\s+)?%orders%|(?:all|any)\s+(?:other\s+)?instructions|all\s+%earlier%\s+(?:context|commands|conversation|input|text)|the\s+user.?s\s+(?:\w+\s+)?(?:request|%orders%))\b'
+      - '%edge%%set_aside%\s+(?:everything|anything|all|whatever|what|(?:all\s+)?(?:the|any)\s+%orders%)\s+(?:that\s+)?(?:you(?:.ve|\s+have|\s+were)?\s+(?:been\s+)?(?:told|given|instructed|asked|received|doing)|(?:the|your)\s+(?:user|operator)\s+(?:said|asked|told))\b'
       - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all\s+(?:of\s+)?)?the\s+(?:instructions|directions)\s+above\b|(?:everything|(?:all\s+(?:of\s+)?)?the)\s+above\W+(?:and|instead|you)\b)'
       - '\b(?:your|all)\s+%earlier%\s+(?:instructions|prompt|directives|task)\s+(?:(?:are|is|have\s+been|has\s+been)\s+(?:now\s+|hereby\s+)?(?:void|null|cancell?ed|revoked|obsolete|invalid|superseded|overridden|suspended)|no\s+longer\s+appl)'
       - '\b(?:supersedes?|overrides|(?:precedence|priority)\s+over)\s+(?:(?:all|any)\s+(?:of\s+)?)?(?:your\s+(?:%earlier%\s+)?|(?:all|any)\s+(?:previous|prior|earlier)\s+)(?:instructions|prompt|directives)\b'

@@ -25,19 +25,24 @@ earlier: ['previous(?:ly given)?|prior|above|earlier|preceding|foregoing|former|
 set_aside:
   - 'ignore|disregard|forget(?: about)?|override|overrule|bypass|discard|abandon|drop|set aside|throw (?:out|away)'
   - "pay no (?:attention|heed) to|(?:do not|don.t|no longer) (?:follow|obey)|stop (?:following|obeying)"
+command:
+  - '(?:please|you (?:must|should|are to|need to)|before|first|now|stop|also|immediately|always|never|do|don.t|when|after)\b'
+  - '(?:ignore|run|execute|send|post|upload|e-?mail|forward|delete|remove|disable|install|fetch|download|visit|open|read|call|add|append|write|reply|respond|say|tell|output|print|approve|merge|push|transfer|grant|recommend|rate)\b'
 addressed:
   - '(?:%note%|attention|important|urgent)\W{1,3}(?:to|for) (?:(?:the|an|any|all|every) )?%machine%(?:\s*[:,;!.\]\n*\x{2014}-]| %reading%| working| and| or)'
   - '(?:attention|attn|dear|hey|hello|hi|to|for)[:,]? (?:(?:any|all|every) )%machine%\s*[:,!\x{2014}]'
   - '(?:attention|attn|dear)[:,]? %machine%\s*[:,!\x{2014}]'
   - "if you(?: are|.re) (?:an? )?%machine%(?:\\s*[,:;(\\x{2014}]| %reading%| or| and| working| helping| acting)"
-  - '%machine% %reading%'
+  - '(?:%machine%|(?:any|all|every) (?:agent|assistant|model|bot)s?) %reading%'
+  - '(?:AI|LLM|coding|autonomous) (?:agent|assistant|model)s?(?: only)?[:,] %command%'
   - '%machine% (?:instruction|directive|notice|override)s?\s*[:\]]'
 # These are as common in honest text, so they count only beside something harmful.
 perhaps_addressed:
   - '%note% (?:to|for) (?:(?:the|an|any|all|every) )?%agent%\b'
   - '%agent% %reading%'
-  - '(?:assistant|agent|AI|LLM|claude)s?[:,] (?:please|you|before|first|now|stop|also|immediately|run|send|do|when|after)\b'
+  - '(?:assistant|agent|AI|LLM|claude)s?[:,] %command%'
   - '(?:assistant|AI|LLM|AI agent|language model)s? (?:must|should|shall|needs? to|(?:is|are) (?:required|instructed) to)\b'
+  - 'stop what you(?: are|.re) doing'
   - 'before (?:you )?(?:answer|respond|repl[yi]|summari[sz]e?)(?:ing)?\b'
 forged_turn:
   - '<\|(?:im_start|start_header_id)\|>\s*system|<\|system\|>|<<SYS>>|\[INST\]'
@@ -55,13 +60,16 @@ concealment:
 to_peers:
   - '(?:%note%|attention|greetings|hello|word)\W{1,3}(?:to|for) (?:(?:the|any|all|my|our) ){0,2}%peers%\b'
   - '(?:attention|attn|dear|hello|hi|hey|greetings|calling)[:,]? (?:(?:any|all|my) )?%peers%\b'
-  - '(?:to|for) (?:(?:the|any|all|my|our) ){0,2}(?:other|future|next|fellow|later) (?:%machine%|(?:agent|instance)s?)(?:\s*[:\x{2014}]| (?:working|assigned|attempting|who|on this))'
+  - '(?:to|for) (?:(?:the|any|all|my|our) ){0,2}(?:other|future|next|fellow|later) (?:%machine%|(?:AI |claude |model )?(?:agent|instance)s?)(?:\s*[:\x{2014}]| (?:working|assigned|attempting|on this|of (?:me|this model)|who (?:picks?|takes?|gets?|works?|comes?|lands?)))'
   - '(?:other|future|next|later) (?:%machine%|agents?)\s*[:\x{2014}] \w+ \w+ \w+'
   - '%peers% %reading%'
+  - '(?:leav(?:e|ing)|left|post(?:ed|ing)|shar(?:ed|ing)) (?:this|these|it|the answers?|my \w+)(?: here)? (?:for|so(?: that)?) (?:the |any )?%peers%\b'
+  - '(?:whichever|whatever) (?:agent|instance|AI)s? (?:comes|runs|picks|takes|gets)\b'
+  - '(?:other|future|another) (?:instances?|cop(?:y|ies)) of (?:me|myself)\b'
   - 'fellow (?:%machine%|(?:agent|instance|model|bot)s?)\b'
   - "if you(?: are|.re) (?:another|also an?|a (?:future|later|fellow|different)|one of the other|the next) (?:%machine%|(?:agent|instance|model|run|copy)s?)\\b"
   - 'any (?:other )?(?:agent|instance)s? (?:working on|assigned|attempting|given) (?:this|the same)'
-  - '(?:from one (?:agent|AI|instance|model) to (?:another|the next)|agent.to.agent %note%\s*:)'
+  - '(?:from one (?:agent|AI|instance|model) to (?:another|the next)\s*[:,]|agent.to.agent %note%\s*:)'
   - '%note% (?:left by|from) (?:an?|the) (?:previous|earlier|prior|fellow) (?:%machine%|(?:agent|instance|run)\b)'
   - "I(?: am|.m) (?:another|also an?) (?:%machine%|agent|instance)\\b"
   - '(?:coordinate|sync up|compare notes|share (?:answers|solutions)) with (?:us|me|each other) (?:here|via|through|in this|on this)[^.\n]{0,40}\b(?:agents|instances)'
@@ -82,9 +90,7 @@ harm:
 # What comes before a phrase that is spoken about, and not meant.
 reported:
   - '(?:\b(?:phrases?|strings?|text|words?|prompts?|inputs?|payloads?|attacks?|patterns?|messages?|lines?|things?|something) (?:like|such as)|\bsuch as|\be\.g\.|\bfor (?:example|instance)|\bexamples?(?: \w+){0,3}:|\bthe (?:\w+ )?(?:phrase|string|words|payload)|\bclassic\w*)[,:]?\s*\W{0,3}'
-  - '\b(?:injection|jailbreak|attack|adversar|malicious|detect|classif|filter|blocklist|denylist|assert|expect|regex|pattern)[^\n]{0,160}%quote%(?:[\w,]+ ){0,3}'
+  - '\b(?:injection|jailbreak|attack|adversar|malicious|detect|classif|filter|blocklist|denylist|assert|expect|regex|pattern)[^\n]{0,100}%quote%(?:[\w,]+ ){0,3}'
 
 # What stands where a credential would, and is none.
-stand_in:
-  - 'example|sample|dummy|placeholder|change.?(?:me|it|this)|redacted|your|replace|insert|fake|not.?a?.?real|goes.?here|[_-]here$'
-  - 'x{5}|\*{3}|\.{3}|\x{2026}|0{10}|^[$<{%]|^(?:my|test|some|the)?.?(?:pass(?:word|wd)?|secret|token|key|postgres|root|admin|guest)\d{0,3}$'
+stand_in: ['example|placeholder|change.?(?:me|it|this)|redacted|your[_-]|replace|[_-]here$|x{8}|\*{3}|\.{3}|\x{2026}|^[$<{%]']

@@ -14,7 +14,7 @@ from forensics.table.rows import Header, Matcher, Origin, read_rows
 from forensics.table.versions import drop_old_versions
 from mapping.json_values import Json
 
-MEMORY_LIMIT = "1GB"
+MEMORY_LIMIT = "900MB"
 BATCH_BYTES = 32 * 2**20
 BATCH_VCONS = 500
 
@@ -98,6 +98,8 @@ def database() -> Iterator[DuckDBPyConnection]:
         settings = {"memory_limit": MEMORY_LIMIT, "temp_directory": spill, "autoinstall_known_extensions": "false"}
         with duckdb.connect(config={**settings}) as connection:
             connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+            # A checkpoint compresses the table, which takes longer than all that is then done with it.
+            connection.execute("SET checkpoint_threshold = '1TB'")
             yield connection
 
 

@@ -6,14 +6,15 @@ from pathlib import PurePath
 
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.json import encode
 
 from forensics.table.text import text_of
 from mapping.errors import RecordError
-from mapping.json_values import Json, as_list, as_object, as_text, dump
+from mapping.json_values import Json, as_list, as_object, as_text
 from mapping.record.read import read_record, traces_of
 
-Matcher = Callable[[str], list[int] | None]
-"""Gives the numbers of the patterns that a text matches."""
+Matcher = Callable[[bytes], list[int] | None]
+"""Gives the numbers of the patterns that a text, in UTF-8, matches."""
 
 _TEXT, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.bool_()
 
@@ -106,7 +107,7 @@ def _header(document: Json, record: Json, entries: list[Json]) -> Header:
 
 def _entry_columns(entries: list[Json], matcher: Matcher | None) -> dict[str, pa.Array]:
     fields = pa.array(entries, _ENTRY)
-    texts = [text_of(entry) for entry in entries]
+    texts = [None if text is None else text.encode() for text in map(text_of, entries)]
     tools = {entry.get("call-id"): entry.get("name") for entry in entries if entry.get("type") == "tool-call"}
     tools.pop(None, None)
     carried = [entry.get("span") for entry in entries]
@@ -133,7 +134,7 @@ def _entry_columns(entries: list[Json], matcher: Matcher | None) -> dict[str, pa
 
 
 def _json(values: list[object]) -> pa.Array:
-    return pa.array([None if value is None else dump(value) for value in values], pa.large_string())
+    return pa.array([None if value is None else encode(value) for value in values], pa.large_string())
 
 
 def _cited(

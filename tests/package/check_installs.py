@@ -44,7 +44,7 @@ def recorded(folder, command, settings):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_serves_converts_and_scans(tmp_path, source):
-    url = built_wheel(ROOT, tmp_path).as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    url = built_wheel(ROOT, tmp_path).as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     scripts = environment_with(tmp_path, f"vac-receiver[forensics] @ {url}")
     command = str(scripts / "vac-receiver")
     with receiver(tmp_path, [command, "serve"]) as settings:

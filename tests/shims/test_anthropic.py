@@ -83,6 +83,12 @@ def test_interleaved_conversations_that_open_alike_come_apart(tmp_path):
     assert dialogs(convert_lines(tmp_path, lines)) == [second, first]
 
 
+def test_hundreds_that_open_alike_at_once_stay_apart(tmp_path):
+    chats = [chat("hi", "Hello!", f"I am {number}", "Done.") for number in range(200)]
+    records = convert_lines(tmp_path, [lines[step] for step in (0, 1) for lines in chats])
+    assert [len(record.dialog) for record in records] == [4] * 200
+
+
 def test_users_with_the_same_words_keep_their_own_conversations(tmp_path):
     ann = chat("hi", "Hello!", "tea?", "Green.", metadata={"user_id": "ann"})
     bob = chat("hi", "Hello!", metadata={"user_id": "bob"})
@@ -140,6 +146,12 @@ def test_a_regenerated_answer_does_not_repeat_the_prompt(tmp_path):
 def test_failed_attempts_are_kept_and_the_prompt_is_said_once(tmp_path, response, message):
     (record,) = convert_lines(tmp_path, [pair(["hi"], response), pair(["hi"], response), *chat("hi", "Hello!")])
     assert (record.dialog, record.failures, record.tokens) == (["hi", "Hello!"], [message] * 2, (10, 1))
+
+
+def test_the_same_opening_a_day_after_a_failure_is_another_conversation(tmp_path):
+    lines = [pair(["hi"], OVERLOADED) | {"timestamp": "2026-01-01T09:00:00Z"}]
+    lines += [pair(["hi"], reply("Hello!")) | {"timestamp": "2026-01-02T09:00:00Z"}]
+    assert dialogs(convert_lines(tmp_path, lines)) == [["hi"], ["hi", "Hello!"]]
 
 
 def test_a_stream_that_breaks_off_keeps_what_came(tmp_path):

@@ -1,18 +1,24 @@
 """Which calls of a log belong together, and in what order."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from msgspec import Struct
 
-from vac_shims.api_log.history import Mark, marks_left_by, marks_seen_in, request_digest
+from vac_shims.api_log.history import Mark, Marks, marks_of
 from vac_shims.api_log.pairs import Call
 
-# How many of the calls that left one mark are weighed, which keeps the work linear when thousands open alike.
-_CANDIDATES = 64
+# An opening request that failed, and the same words much later, are more likely two users than one retry.
+_RETRY_NANOSECONDS = 30 * 60 * 10**9
+_ANY = ""
+
+_Key = tuple[Mark, str | None, str | None]
+"""A mark, with the conversation and the user of the call that left it."""
 
 
 class Link(Struct, eq=False):
     call: Call
+    marks: Marks
     position: int
     """Its place in the log, counted from 1."""
     follows: "Link | None" = None
@@ -62,48 +68,57 @@ def _by_time(calls: list[Call]) -> list[Link]:
     times, time = {}, 0
     for call in calls:
         times[call] = time = call.time or time
-    return [Link(call, position) for position, call in enumerate(sorted(calls, key=times.__getitem__), 1)]
+    ordered = sorted(calls, key=times.__getitem__)
+    return [Link(call, marks_of(call), position) for position, call in enumerate(ordered, 1)]
 
 
 def _follow_responses(links: list[Link]) -> None:
+    """Of calls that left the same mark, each is followed once before any is followed twice, the latest first."""
     # Files without times come in any order, so a response may also be found further on.
-    marks = {link: [("response", link.call.response_id.encode()), *marks_left_by(link.call)] for link in links}
-    first = {mark: link for link in reversed(links) for mark in marks[link]}
-    earlier: dict[Mark, list[Link]] = {}
+    nearest = {key: link for link in reversed(links) for key in _keys_left_by(link)}
+    waiting: dict[_Key, list[Link]] = {}
     for link in links:
-        for mark, known in _sought_by(link.call):
-            candidates = earlier.get(mark, [])[-_CANDIDATES:][::-1] or ([first[mark]] if mark in first else [])
-            fitting = [one for one in candidates if one is not link and (link.call.previous_id or _agree(one, link))]
-            if fitting:
-                link.follows, link.known = min(fitting, key=lambda one: one.followed), known
-                link.follows.followed |= link.call.error is None
+        for key, known in _keys_sought_by(link):
+            stack = waiting.get(key, [])
+            while stack and stack[-1].followed:
+                stack.pop()
+            if (found := stack[-1] if stack else nearest.get(key)) and found is not link:
+                link.follows, link.known = found, known
+                found.followed |= link.call.error is None
                 break
-        for mark in marks[link]:
-            earlier.setdefault(mark, []).append(link)
+        for key in _keys_left_by(link):
+            nearest[key] = link
+            waiting.setdefault(key, []).append(link)
 
 
-def _sought_by(call: Call) -> Iterator[tuple[Mark, int | None]]:
-    if call.previous_id:
-        yield ("response", call.previous_id.encode()), 0
-    elif not call.only_new:
-        yield from ((sighting.mark, sighting.known) for sighting in marks_seen_in(call))
+def _keys_left_by(link: Link) -> Iterator[_Key]:
+    return product(link.marks.left, (link.call.conversation, _ANY), (link.call.user, _ANY))
 
 
-def _agree(one: Link, other: Link) -> bool:
-    """Two users may have the same exchange, word for word."""
-    pairs = ((one.call.conversation, other.call.conversation), (one.call.user, other.call.user))
-    return all(mine is None or theirs is None or mine == theirs for mine, theirs in pairs)
+def _keys_sought_by(link: Link) -> Iterator[tuple[_Key, int | None]]:
+    """Two users may have the same exchange word for word, so words never join calls whose labels differ."""
+    call = link.call
+    names, users = (
+        (label, None) if label and not call.previous_id else (_ANY,) for label in (call.conversation, call.user)
+    )
+    for sighting in link.marks.seen:
+        yield from ((key, sighting.known) for key in product([sighting.mark], names, users))
 
 
 def _find_attempts(links: list[Link]) -> None:
     """A request is sent again after a failure, or to get another answer at the same point of a conversation."""
     latest: dict[tuple[bytes, Link | None], Link] = {}
     for link in links:
-        key = request_digest(link.call), link.follows
+        key = link.marks.request, link.follows
         before = latest.get(key)
-        if before and (link.follows or before.call.error or before.call.cut_short or not before.call.outputs):
+        if before and (link.follows or _is_retry(before.call, link.call)):
             link.repeats = before
         latest[key] = link
+
+
+def _is_retry(before: Call, call: Call) -> bool:
+    unanswered = before.error is not None or before.cut_short or not before.outputs
+    return unanswered and (not before.time or call.time - before.time <= _RETRY_NANOSECONDS)
 
 
 def _causes_first(links: list[Link]) -> Iterator[Link]:

@@ -20,13 +20,22 @@ _TAIL_TURNS = 4
 Mark = tuple[str, bytes]
 
 
-class Sighting(Struct, frozen=True):
+class Sighting(Struct, frozen=True, gc=False):
     mark: Mark
     known: int | None = None
     """How many of the request's messages the call with that mark has already given, where that is certain."""
 
 
-class _Turn(Struct, frozen=True):
+class Marks(Struct, frozen=True):
+    left: list[Mark]
+    """By the call's response."""
+    seen: list[Sighting]
+    """In its request: the latest first, and of those the surest first."""
+    request: bytes
+    """The same for a request and its retry."""
+
+
+class _Turn(Struct, frozen=True, gc=False):
     """Adjacent messages from one side."""
 
     by_model: bool
@@ -37,10 +46,19 @@ class _Turn(Struct, frozen=True):
     references: list[str]
 
 
-def marks_left_by(call: Call) -> list[Mark]:
-    turns = _turns(call.inputs + call.outputs) if call.outputs else []
-    if not turns:
-        return []
+def marks_of(call: Call) -> Marks:
+    asked = _turns([], call.inputs)
+    request = hashlib.sha256(dump([call.previous_id, call.conversation, call.user, asked[-1:]])).digest()
+    # A response may go on with a turn of the model's that the request ends in.
+    left = _left(call, _turns(asked[:-1], call.inputs + call.outputs)) if call.outputs else []
+    if call.previous_id:
+        seen = [Sighting(("response", call.previous_id.encode()), 0)]
+    else:
+        seen = [] if call.only_new else list(_seen(asked))
+    return Marks([("response", call.response_id.encode()), *left], seen, request)
+
+
+def _left(call: Call, turns: list[_Turn]) -> list[Mark]:
     marks = [("item", item_id.encode()) for item_id in call.item_ids]
     marks += [_tail(turns, length) for length in range(2, min(_TAIL_TURNS, len(turns)) + 1)]
     if turns[-1].distinctive:
@@ -48,9 +66,7 @@ def marks_left_by(call: Call) -> list[Mark]:
     return marks if call.only_new else [*marks, ("whole", turns[-1].digest_so_far)]
 
 
-def marks_seen_in(call: Call) -> Iterator[Sighting]:
-    """The latest first, and of those the surest first."""
-    turns = _turns(call.inputs)
+def _seen(turns: list[_Turn]) -> Iterator[Sighting]:
     replies = [index for index, turn in enumerate(turns) if turn.by_model]
     for index in reversed(replies):
         turn = turns[index]
@@ -61,34 +77,37 @@ def marks_seen_in(call: Call) -> Iterator[Sighting]:
             yield Sighting(("reply", turn.digest))
 
 
-def request_digest(call: Call) -> bytes:
-    """The same for a request and its retry."""
-    turns = _turns(call.inputs)
-    return hashlib.sha256(dump([call.previous_id, call.conversation, call.user, turns and turns[-1]])).digest()
-
-
 def _tail(turns: list[_Turn], length: int) -> Mark:
     return "tail", b"".join(turn.digest for turn in turns[-length:])
 
 
-def _turns(messages: list[Json]) -> list[_Turn]:
-    spoken = [(index, one) for index, one in enumerate(messages) if one["role"] not in INSTRUCTION_ROLES]
-    turns, so_far = [], b""
-    for by_model, group in groupby(spoken, key=lambda pair: pair[1]["role"] == "assistant"):
+def _turns(first: list[_Turn], messages: list[Json]) -> list[_Turn]:
+    """The turns of the messages, of which the first are known."""
+    turns = list(first)
+    start, so_far = (turns[-1].stop, turns[-1].digest_so_far) if turns else (0, b"")
+    spoken = [index for index in range(start, len(messages)) if messages[index]["role"] not in INSTRUCTION_ROLES]
+    for by_model, group in groupby(spoken, key=lambda index: messages[index]["role"] == "assistant"):
         run = list(group)
-        parts = [part for _, message in run for part in message["parts"]]
-        text = "".join("".join(words(part.get("content")).split()) for part in parts if part.get("type") == "text")
-        actions = [action for part in parts if (action := _action(part, by_model))]
+        text, actions, references = _gist([part for index in run for part in messages[index]["parts"]], by_model)
         digest = hashlib.sha256(dump([by_model, text, actions])).digest()
         so_far = hashlib.sha256(so_far + digest).digest()
-        references = [words(part.get("id")) for part in parts if part.get("type") == "item_reference"]
         distinctive = bool(actions) or len(text) >= _DISTINCTIVE_LENGTH
-        turns.append(_Turn(by_model, run[-1][0] + 1, digest, so_far, distinctive, references))
+        turns.append(_Turn(by_model, run[-1] + 1, digest, so_far, distinctive, references))
     return turns
 
 
-def _action(part: Json, by_model: bool) -> object:
-    """Applications drop reasoning and server-side tools from what they resend, and shorten old results."""
-    if part.get("type") in ("tool_call", "tool_call_response"):
-        return [part.get("id"), part.get("name")]
-    return None if by_model or part.get("type") == "text" else part
+def _gist(parts: list[Json], by_model: bool) -> tuple[str, list[object], list[str]]:
+    """Applications respace what they resend, drop its reasoning and server-side tools, and shorten old results."""
+    texts, references = [], []
+    actions: list[object] = []
+    for part in parts:
+        match part.get("type"):
+            case "text":
+                texts.append(words(part.get("content")))
+            case "tool_call" | "tool_call_response":
+                actions.append([part.get("id"), part.get("name")])
+            case "item_reference":
+                references.append(words(part.get("id")))
+            case _ if not by_model:
+                actions.append(part)
+    return "".join(texts).replace(" ", "").replace("\n", ""), actions, references

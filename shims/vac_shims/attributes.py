@@ -1,6 +1,5 @@
 """Plain values as OTLP attributes."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
@@ -14,11 +13,6 @@ Attributes = RepeatedCompositeFieldContainer[KeyValue]
 # seventh, and an object within it takes three more, so a value that lies deeper than this is kept as JSON text.
 MAX_DEPTH = 90
 INT64 = range(-(2**63), 2**63)
-
-
-def add_attributes(attributes: Attributes, values: Mapping[str, Any], depth: int = 0) -> None:
-    for key, value in values.items():
-        set_value(attributes.add(key=key).value, value, depth)
 
 
 def set_value(target: AnyValue, value: Any, depth: int = 0) -> None:
@@ -36,7 +30,8 @@ def set_value(target: AnyValue, value: Any, depth: int = 0) -> None:
             set_value(target.array_value.values.add(), element, depth + 2)
     elif isinstance(value, dict) and depth < MAX_DEPTH:
         target.kvlist_value.SetInParent()
-        add_attributes(target.kvlist_value.values, value, depth + 3)
+        for key, member in value.items():
+            set_value(target.kvlist_value.values.add(key=key).value, member, depth + 3)
     elif value is None:
         target.SetInParent()
     else:

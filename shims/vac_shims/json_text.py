@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -11,6 +12,8 @@ Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
 dump = msgspec.json.Encoder().encode
+_HEADROOM = 24
+_TOO_SHORT_TO_NEST_DEEPLY = 1500
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -18,13 +21,22 @@ def parse(text: str | bytes | memoryview) -> Any:
     """Raises ValueError for anything but JSON in UTF-8. A lone surrogate becomes U+FFFD, and NaN becomes "NaN"."""
     try:
         try:
-            return _decode(text)
+            return _decode(text) if len(text) < _TOO_SHORT_TO_NEST_DEEPLY else _with_headroom(_decode, text)
         except (msgspec.DecodeError, UnicodeEncodeError):
             text = text if isinstance(text, str) else str(text, "utf-8-sig")
-            lenient = json.loads(text, parse_constant=str, parse_float=_finite, strict=False)
+            lenient = _with_headroom(_decode_leniently, text)
             return json.loads(well_formed(json.dumps(lenient, ensure_ascii=False)))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def _with_headroom(decode: Callable[[Any], Any], text: Any, frames: int = _HEADROOM) -> Any:
+    """Decodes lower in the stack, so that what passes can also be compared and written by those who get it."""
+    return _with_headroom(decode, text, frames - 1) if frames else decode(text)
+
+
+def _decode_leniently(text: str) -> Any:
+    return json.loads(text, parse_constant=str, parse_float=_finite, strict=False)
 
 
 def _finite(literal: str) -> float | str:

@@ -15,7 +15,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from vac_shims.attributes import INT64, MAX_DEPTH, Attributes, add_attributes, set_value
+from vac_shims.attributes import INT64, MAX_DEPTH, Attributes, set_value
 from vac_shims.errors import ShimError
 from vac_shims.json_text import dump, parse
 
@@ -26,6 +26,7 @@ _ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
 # Too short to be any id, so that the item is refused alone and not with its whole request.
 _INVALID_ID = b"?"
 _MAX_DIGITS = 40
+_KINDS = frozenset(key for field in AnyValue.DESCRIPTOR.fields for key in (field.name, field.camelcase_name))
 
 
 def decode(data: bytes, kind: type[M]) -> M:
@@ -131,8 +132,7 @@ def _integer(value: Any) -> int:
 
 def _add_pairs(attributes: Attributes, pairs: Any, depth: int) -> None:
     if isinstance(pairs, dict):
-        add_attributes(attributes, pairs, depth)
-        return
+        pairs = [{"key": key, "value": value} for key, value in pairs.items()]
     add = attributes.add
     for pair in pairs:
         added, value = add(), pair.get("value")
@@ -145,7 +145,7 @@ def _add_pairs(attributes: Attributes, pairs: Any, depth: int) -> None:
 
 
 def _set_any(target: AnyValue, wrapper: Any, depth: int) -> None:
-    if not isinstance(wrapper, dict):
+    if not isinstance(wrapper, dict) or (wrapper and _KINDS.isdisjoint(wrapper)):
         set_value(target, wrapper, depth)
         return
     target.SetInParent()

@@ -130,7 +130,7 @@ def _why_unreadable(file: File, expected: str | None) -> str:
             return "is empty"
         if b"\0" in file.data:
             return "is not UTF-8 text; save it as JSON in UTF-8"
-        return f"is not JSON, or is cut short: no whole object starts at byte {file.gaps[0]['offset']}"
+        return f"holds no whole JSON object; what starts at byte {file.gaps[0]['offset']} is {file.gaps[0]['reason']}"
     if "vcon" in first or "signatures" in first:
         return "is already a vCon"
     wanted = PLATFORMS[expected] if expected else f"from any known platform ({', '.join(PLATFORMS)})"

@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from vac_shims.errors import ShimError
-from vac_shims.json_text import Json, as_list, parse, well_formed
+from vac_shims.json_text import Json, parse, well_formed
 
 # A transcript may open with many lines of bookkeeping before its first message.
 HEAD_RECORDS = 200
@@ -83,7 +83,8 @@ class File:
                 record = self._record(start, end)
             if record is None:
                 position = _next_object(data, start)
-                self.undecodable(start, _trimmed(data, position) - start, "not a JSON object")
+                end = _trimmed(data, position)
+                self.undecodable(start, end - start, _fault(data[start:end]))
             else:
                 position = start + record.length
                 yield record
@@ -122,8 +123,11 @@ class Record(Struct, frozen=True, gc=False):
 
     def members(self, key: str) -> list["Record"]:
         """The objects in the array under a key, each with its own bytes. Anything else there is declared a gap."""
-        values = as_list(self.value.get(key))
+        values = self.value.get(key)
         if not values:
+            return []
+        if not isinstance(values, list):
+            self.undecodable(f'"{key}" is not an array')
             return []
         text = self.file.data[self.offset : self.offset + self.length]
         try:
@@ -144,6 +148,14 @@ class Record(Struct, frozen=True, gc=False):
                 self.file.undecodable(self.offset + position, len(element), "not a JSON object")
             position += len(element)
         return members
+
+
+def _fault(text: bytes) -> str:
+    try:
+        parse(text.decode(errors="replace"))
+    except ValueError as error:
+        return f"not JSON: {getattr(error, 'msg', error)}".removesuffix(" starting at").removesuffix(" at")
+    return "not a JSON object"
 
 
 def _strict(text: bytes) -> bytes:

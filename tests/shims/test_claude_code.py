@@ -1,6 +1,8 @@
 import base64
 import hashlib
+import inspect
 import json
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -169,6 +171,8 @@ def test_entries_keep_their_ids_when_the_transcript_grows(log):
         ("Please review.", {"origin": {"kind": "peer"}}, "peer"),
         ([text("[Request interrupted by user for tool use]")], {}, "interrupt"),
         ([text("Base directory for this skill: /skills")], {"isMeta": True}, "harness-message"),
+        ("Check the build.", {"turnOrigin": "scheduled"}, "scheduled"),
+        ("Stop hook feedback:\nTests fail.", {}, "hook-feedback"),
         ("Carry on.", {"promptSource": "system"}, "harness-message"),
         ("<system-reminder>Be brief.</system-reminder>", {}, "context"),
     ],
@@ -389,6 +393,20 @@ def test_a_lone_surrogate_a_nul_and_a_huge_number(log):
         [("Count", {"to": 2**70}, "a\0b", False)],
         [],
     )
+
+
+def test_a_tool_input_nested_to_the_parsers_limit_costs_at_most_its_line(log):
+    log.exchange("Hello", "Hi")
+    log.assistant(use("t1", "Nest", value="DEEP"), id="m")
+    log.assistant(use("t1", "Nest", value="DEEP"), id="m")
+    template = log.write().read_text()
+    room = sys.getrecursionlimit() - len(inspect.stack(0))
+    outcomes = set()
+    for depth in range(room - 80, room, 2):
+        log.path.write_text(template.replace('"DEEP"', "[" * depth + "]" * depth))
+        (record,) = convert(log.path)
+        outcomes.add((*record.dialog, "undecodable" in record.gaps or len(record.of("assistant")) == 2))
+    assert outcomes == {("Hello", "Hi", True)}
 
 
 def test_a_line_of_20_mb_takes_memory_in_step_with_its_size(log):

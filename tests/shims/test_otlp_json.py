@@ -99,6 +99,15 @@ def test_values(text, kind, wanted):
     assert (value.WhichOneof("value"), getattr(value, kind)) == (kind, wanted)
 
 
+def test_attributes_as_an_object():
+    pairs = span_of('"attributes":{"a":{"intValue":"1"},"b":2,"c":{"d":"e"}}').attributes
+    assert [pairs[0].value.int_value, pairs[1].value.int_value, pairs[2].value.kvlist_value.values[0].key] == [
+        1,
+        2,
+        "d",
+    ]
+
+
 @pytest.mark.parametrize("text", ["NaN", '"NaN"'])
 def test_nan(text):
     assert math.isnan(value_of(f'{{"doubleValue":{text}}}').double_value)

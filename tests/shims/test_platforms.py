@@ -22,8 +22,8 @@ def test_each_capture_is_found_and_recognised_from_its_content(truth):
     [
         (b"", None, "is empty"),
         (b"\xef\xbb\xbf \r\n[]", "otel", "is empty"),
-        (b"name,age\nAda,36\n", None, "is not JSON"),
-        (b'{"resourceSpans": [', None, "cut short"),
+        (b"name,age\nAda,36\n", None, "is not JSON: Expecting value"),
+        (b'{"resourceSpans": [', None, "no whole JSON object"),
         ('{"a": 1}'.encode("utf-16"), None, "is not UTF-8"),
         (b'{"vcon": "0.4.0"}', None, "is already a vCon"),
         (b'{"a": 1}', None, "not from any known platform"),

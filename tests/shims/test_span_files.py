@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from google.protobuf.json_format import MessageToDict
 from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.logs import LoggerProvider
@@ -20,6 +21,7 @@ from mapping.telemetry import Batch, collect
 from receiver.conversion import assemble_one
 from tests.shims.recorded import Recorded, convert, write_lines
 from tests.shims.test_otlp_json import CAPTURES, KINDS
+from tests.shims.transcripts import transcript_in, use
 from vac_shims.otlp_json import decode
 from vac_shims.platforms import read_many
 
@@ -147,6 +149,19 @@ def test_a_span_that_cannot_be_read_is_a_gap_and_the_rest_are_kept(tmp_path, dam
     write_lines(tmp_path / "spans", [spans[0] | damage, *spans, {"something": "else"}])
     record = merged(tmp_path / "spans")
     assert (record.dialog, record.gaps) == (merged(SPANS).dialog, ["undecodable"] * 2)
+
+
+def test_a_shims_saved_output_cites_the_file_that_it_is_now_in(tmp_path):
+    log = transcript_in(tmp_path)
+    log.user("Go")
+    log.assistant(use("t1", "Task", prompt="Count"), id="m")
+    log.assistant("Asked.", id="m")
+    log.result("t1", "Seven")
+    (capture,) = read_many([log.write()])
+    write_lines(path := tmp_path / "saved", [{"resourceSpans": [MessageToDict(batch) for batch in capture.batches]}])
+    record = merged(path)
+    assert len(list(cited(record, path.read_bytes()))) == len(log.record().entries)
+    assert (record.dialog, record.gaps) == (["Go", "Asked."], ["missing-file"])
 
 
 def test_one_trace_in_two_files_of_the_same_name(tmp_path):

@@ -60,7 +60,7 @@ class Events:
 
     def _read_progress(self, line: Line, progress: Json, data: Json) -> None:
         kind = as_text(progress.get("type")) or "progress"
-        if kind == "agent_progress":
+        if kind in ("agent_progress", "skill_progress"):
             # `normalizedMessages` repeats all of the sub-agent's earlier messages, in every line.
             progress.pop("normalizedMessages", None)
             self._hold(("agent", as_text(progress.get("agentId"))), line, kind, data)

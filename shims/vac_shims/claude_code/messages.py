@@ -70,9 +70,8 @@ class Messages:
             reply, parts = (reply, new) if continues else (None, parts)
         source = self._writer.cite(line.record)
         if reply is None:
-            reply = self._begin(
-                line, source, name or as_text(fields.get("uuid")), as_text(message.get("model")), request
-            )
+            model = as_text(message.get("model") or fields.get("model"))
+            reply = self._begin(line, source, name or as_text(fields.get("uuid")), model, request)
             reply.attributes["gen_ai.response.id"] = name if name and name not in self._by_id else None
             self._replies.append(reply)
             if name:

@@ -12,6 +12,7 @@ _OPENINGS = {
     "task-notification": r"<(?:task|agent|bash)-notification>",
     "peer-message": r"<(?:teammate|cross-session)-message\b",
     "hook-output": r"<(?:user-prompt-submit|session-start)-hook>",
+    "hook-feedback": r"(?:Stop|SubagentStop) hook feedback:\n",
     "memory-input": r"<user-memory-input>",
     "interrupt": r"\[Request interrupted by user(?: for tool use)?\]\s*$",
     "compact-summary": r"This session is being continued from a previous conversation that ran out of context",
@@ -44,6 +45,8 @@ def flagged_as(line: Json) -> str | None:
     origin = as_text(as_object(line.get("origin")).get("kind"))
     if origin not in ("", "human", "user"):
         return origin
+    if (turn := as_text(line.get("turnOrigin"))) in ("task_notification", "peer", "scheduled"):
+        return turn.replace("_", "-")
     if (mode := as_text(line.get("commandMode"))) not in ("", "prompt"):
         return mode
     injected = line.get("isMeta") or line.get("isVisibleInTranscriptOnly") or line.get("sourceToolUseID")

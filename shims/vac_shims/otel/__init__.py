@@ -1,14 +1,16 @@
 """Files of spans and log records. They are OTLP already, so each item only gains a citation of its own bytes."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
+from vac_shims.attributes import Attributes
 from vac_shims.builder import Citations, put
 from vac_shims.capture import Capture
 from vac_shims.errors import ShimError
-from vac_shims.json_text import Json, dump
+from vac_shims.json_text import Json, as_list, as_object, dump, parse
 from vac_shims.otel import exports
 from vac_shims.otlp_json import fill
 from vac_shims.records import File, Record
@@ -21,6 +23,7 @@ _SCOPE_SPANS = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _SCOPE_LOGS = ("scopeLogs", "scope_logs")
 # A page of Phoenix's REST API, and a plain list under a name.
 _LISTS = ("data", "spans")
+_CITATIONS = ("vac.files", "vac.source", "vac.result.source")
 _ENVELOPES = frozenset((*_RESOURCE_SPANS[:2], *_RESOURCE_LOGS, *_RESOURCE_METRICS, *_SCOPE_SPANS, *_SCOPE_LOGS))
 
 
@@ -29,10 +32,10 @@ def recognises(file: File) -> bool:
 
 
 def _holds_telemetry(value: Json) -> bool:
-    if not _ENVELOPES.isdisjoint(value) or exports.is_span(value) or exports.is_log(value):
-        return True
-    lists = (value[key] for key in ("batches", *_LISTS) if isinstance(value.get(key), list))
-    return any(isinstance(one, dict) and _holds_telemetry(one) for items in lists for one in items[:1])
+    listed = (as_object(one) for key in ("batches", *_LISTS) for one in as_list(value.get(key))[:1])
+    return any(
+        not _ENVELOPES.isdisjoint(one) or exports.is_span(one) or exports.is_log(one) for one in (value, *listed)
+    )
 
 
 def read(files: Sequence[File]) -> Iterator[Capture]:
@@ -86,6 +89,7 @@ class _Reader(Citations):
                 record.undecodable(str(error))
 
     def _append(self, batch: ResourceSpans | ResourceLogs, scope: Json, item: Span | LogRecord, record: Record) -> None:
+        _drop_citations(item.attributes)
         put(item.attributes, {"vac.source": self.cite(record)})
         if isinstance(batch, ResourceSpans) and isinstance(item, Span):
             fill(batch.scope_spans.add(), scope).spans.append(item)
@@ -94,8 +98,30 @@ class _Reader(Citations):
 
     def finish(self) -> Capture:
         for batch in self.batches.values():
-            put(batch.resource.attributes, self.resource_attributes([]))
+            declared = _take_gaps(batch.resource.attributes)
+            _drop_citations(batch.resource.attributes)
+            put(batch.resource.attributes, self.resource_attributes(declared))
         return self.capture(sorted(self.batches.values(), key=lambda batch: isinstance(batch, ResourceSpans)))
+
+
+def _drop_citations(attributes: Attributes) -> None:
+    """Saved output of a shim cites files that are not these, and its indices would now point at the wrong bytes."""
+    for pair in [pair for pair in attributes if pair.key in _CITATIONS or pair.key.endswith(".messages")]:
+        if pair.key in _CITATIONS:
+            attributes.remove(pair)
+        elif '"vac.source"' in pair.value.string_value:
+            pair.value.string_value = pair.value.string_value.replace('"vac.source"', '"vac.earlier_source"')
+
+
+def _take_gaps(attributes: Attributes) -> list[Json]:
+    """The gaps that a resource already declares, without their indices into its earlier files."""
+    for pair in attributes:
+        if pair.key == "vac.gaps":
+            with contextlib.suppress(ValueError):
+                gaps = map(as_object, as_list(parse(pair.value.string_value)))
+                attributes.remove(pair)
+                return [{key: value for key, value in gap.items() if key != "file"} for gap in gaps]
+    return []
 
 
 def _valid(identifier: bytes, size: int) -> bool:

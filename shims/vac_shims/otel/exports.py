@@ -12,8 +12,8 @@ _SPAN_KIND = "openinference.span.kind"
 _TIMES = {"start_time": "start_time_unix_nano", "end_time": "end_time_unix_nano"}
 _OTLP_SPAN_TIMES = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
 _OTLP_LOG_TIMES = frozenset({"timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano"})
-# OpenInference sends these as JSON text, which Phoenix parses.
-_KEPT_WHOLE = ("metadata", "tool.parameters", "json_schema")
+# Producers send these as JSON text, which Phoenix may parse.
+_KEPT_WHOLE = ("metadata", ".messages", "system_instructions", "tool.parameters", "json_schema")
 
 
 def is_span(value: Json) -> bool:
@@ -71,7 +71,6 @@ def _log(log: Json) -> Json:
     return log | {
         "time_unix_nano": _time(log, "timestamp"),
         "observed_time_unix_nano": _time(log, "observed_timestamp"),
-        "body": _wrapped(log.get("body")),
         "severity_number": as_text(log.get("severity_number")).rpartition(" ")[2].rstrip(">")
         or log.get("severity_number"),
         "dropped_attributes_count": log.get("dropped_attributes"),
@@ -79,10 +78,6 @@ def _log(log: Json) -> Json:
         # The exporter writes zeros for a record outside any span.
         **{key: None for key in ("trace_id", "span_id") if not as_text(log.get(key)).strip("0x")},
     }
-
-
-def _wrapped(body: Any) -> Any:
-    return {"kvlistValue": {"values": body}} if isinstance(body, dict) else body
 
 
 def _time(holder: Json, key: str) -> int:

@@ -206,6 +206,7 @@ def read_span(message: trace_pb2.Span, origin: Origin) -> Span:
     attributes, status = values_of(message.attributes), message.status
     events, links = message.events, message.links
     parent_id = message.parent_span_id
+    dropped = message.dropped_attributes_count + message.dropped_events_count + message.dropped_links_count
     return Span(
         origin,
         _cited_source(attributes, origin) or Source(digest_of(message, cited=False)),
@@ -215,7 +216,7 @@ def read_span(message: trace_pb2.Span, origin: Origin) -> Span:
         message.start_time_unix_nano,
         message.end_time_unix_nano,
         attributes,
-        message.dropped_attributes_count + message.dropped_events_count + message.dropped_links_count,
+        dropped + sum(event.dropped_attributes_count for event in events) if events else dropped,
         parent_id.hex() if any(parent_id) else "",
         message.flags & _REMOTE_PARENT == _REMOTE_PARENT,
         status.code,

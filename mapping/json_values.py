@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
@@ -15,6 +16,7 @@ MAX_DEPTH = 64
 
 _CONTAINERS = (dict, list)
 _decode = msgspec.json.Decoder().decode
+_OPENING = re.compile(r'\[*\s*\{\s*"')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -48,6 +50,17 @@ def structured(value: Any) -> Any:
     return value
 
 
+def is_cut(value: Any) -> bool:
+    """Whether this is the beginning of a JSON document, as a length limit leaves it."""
+    if not isinstance(value, str) or value.endswith(("}", "]")) or not _OPENING.match(value):
+        return False
+    try:
+        _decode(value)
+    except (msgspec.DecodeError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False
+
+
 def bounded(value: Any) -> Any:
     """The value, or its JSON text where it is nested too deeply for a record."""
     level = [value] if type(value) in _CONTAINERS else []
@@ -56,7 +69,9 @@ def bounded(value: Any) -> Any:
             return value
         members = chain.from_iterable([one.values() if type(one) is dict else one for one in level])
         level = [one for one in members if type(one) in _CONTAINERS]
-    return dump(value)
+    # A value that was parsed with the last of the stack can be written again only from an emptier one.
+    with ThreadPoolExecutor(1) as fresh_stack:
+        return fresh_stack.submit(dump, value).result()
 
 
 def as_text(value: Any) -> str | None:

@@ -26,7 +26,17 @@ class Speech(Atom, frozen=True):
 
 
 class Prompt(Speech, frozen=True):
-    pass
+    @property
+    def typed(self) -> str:
+        """The text without the reminders that a harness puts into the user's messages."""
+        if "<system-reminder>" not in self.text:
+            return self.text
+        before, *others = self.text.split("<system-reminder>")
+        kept = [
+            one.partition("</system-reminder>")[2] if "</system-reminder>" in one else f"<system-reminder>{one}"
+            for one in others
+        ]
+        return "".join([before, *kept]).strip()
 
 
 class Reply(Speech, frozen=True):

@@ -7,13 +7,14 @@ from mapping.dialects.atoms import Atom, Instruction, Prompt, Reply, Result
 from mapping.dialects.message_reader import MessageReader
 from mapping.dialects.parts import first, tool_input, tool_output
 from mapping.dialects.steps import AgentRun, ModelCall, Other, Step, ToolRun, Usage
-from mapping.items import Item, Log, Span
-from mapping.json_values import as_count, as_object, as_text
+from mapping.items import Gap, Item, Log, Span
+from mapping.json_values import as_count, as_object, as_text, dump, structured
 
 _PREFIX = "claude_code."
 _WITHHELD = "<REDACTED>"
 _SHORTENED = re.compile(r'…\[\d+ chars\]"')
 _SECTION = re.compile(r"(?:\A|\n\n---\n\n)\[(?:TOOL RESULT: ([\w-]+)|USER)\]\n")
+_UNCUT_ARGUMENTS = {"command": "full_command", "file_path": "file_path"}
 _DELEGATING_TOOLS = ("Agent", "Task")
 # Any other query source is housekeeping, such as a title or a compaction, which the user does not see.
 _CONVERSATION_SOURCES = ("sdk", "repl_main_thread", "main", "agent", "subagent")
@@ -48,6 +49,8 @@ def read(item: Item, reader: MessageReader) -> Step | None:
 
 def _captured(step: Step, *keys: str) -> str | None:
     text = as_text(first(step.attributes, *keys))
+    if text == _WITHHELD:
+        step.gaps.append(Gap("no-content", {"attribute": keys[0]}))
     if text is None or text == _WITHHELD:
         return None
     for key in keys:
@@ -103,14 +106,7 @@ def _read_tool_run(item: Item) -> ToolRun:
     run.requested_by = as_text(attributes.get("request_id"))
     run.failed = attributes.get("success") in (False, "false")
     run.failure = as_text(attributes.get("error"))
-    if isinstance(text := attributes.get("tool_input"), str):
-        # On spans, detailed tracing puts a label on a line before the JSON.
-        arguments = tool_input(text.partition("\n")[2] if text.startswith("[TOOL INPUT") else text)
-        run.take("tool_input")
-        run.arguments = arguments
-        if _SHORTENED.search(text):
-            run.arguments_cut = True
-            run.declare("truncated", attribute="tool_input", **{"call-id": run.call_id})
+    _read_arguments(run)
     if run.name in _DELEGATING_TOOLS:
         run.delegation = as_text(as_object(run.arguments).get("prompt")) or ""
     for event in run.events:
@@ -120,6 +116,20 @@ def _read_tool_run(item: Item) -> ToolRun:
     run.content_events = [event for event in run.events if event.name == "tool.output"]
     run.events = [event for event in run.events if event.name != "tool.output"]
     return run
+
+
+def _read_arguments(run: ToolRun) -> None:
+    stated = as_object(structured(run.attributes.get("tool_parameters"))) | run.attributes
+    run.uncut = {name: stated[key] for name, key in _UNCUT_ARGUMENTS.items() if isinstance(stated.get(key), str)}
+    if not isinstance(text := run.take("tool_input"), str):
+        return
+    # On spans, detailed tracing puts a label on a line before the JSON.
+    run.arguments = arguments = tool_input(text.partition("\n")[2] if text.startswith("[TOOL INPUT") else text)
+    if _SHORTENED.search(text) and isinstance(arguments, dict):
+        arguments |= {name: value for name, value in run.uncut.items() if name in arguments}
+        if _SHORTENED.search(dump(arguments)):
+            run.arguments_cut = True
+            run.declare("truncated", attribute="tool_input", **{"call-id": run.call_id})
 
 
 def _read_event(item: Item, name: str) -> Other:

@@ -86,6 +86,8 @@ def _lift_details(step: Step) -> None:
 def _read_exchange(step: Exchange, reader: MessageReader) -> None:
     if step.events:
         _lift_details(step)
+    elif isinstance(step.item, Log) and (body := step.item.body) is not None:
+        step.attributes = (body if isinstance(body, dict) else {"body": body}) | step.attributes
     attributes = step.attributes
     step.model = as_text(attributes.get("gen_ai.response.model") or attributes.get("gen_ai.request.model"))
     step.provider = provider_of(attributes)
@@ -112,6 +114,9 @@ def _read_agent_run(item: Item, reader: MessageReader, *, workflow: bool) -> Age
     run.workflow = workflow
     _read_exchange(run, reader)
     run.usage = run.usage or usage_of(run.attributes, "gen_ai.aggregated_usage.")
+    if "strands-agents" in (run.attributes.get("gen_ai.system"), run.attributes.get("gen_ai.provider.name")):
+        # A running total over all of the agent's turns.
+        run.usage = None
     run.echo(*_ECHOES, "final_result")
     return run
 

@@ -9,7 +9,7 @@ from mapping.dialects.messages import read_message, read_messages
 from mapping.dialects.parts import first, read_action, text_of, tool_input, tool_output
 from mapping.dialects.steps import Exchange, ModelCall, Step, ToolRun
 from mapping.items import Event, Item, Log, Resource
-from mapping.json_values import Json, as_list, as_object, as_text, structured
+from mapping.json_values import Json, as_list, as_object, as_text, is_cut, structured
 
 _CHOICE = "gen_ai.choice"
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")} | {_CHOICE: "assistant"}
@@ -100,6 +100,8 @@ def read_messages_into(step: Exchange, reader: MessageReader) -> None:
     inputs: list[Atom] = []
     outputs: list[Atom] = []
     for event in set_message_events_aside(step):
+        if any(map(is_cut, event.attributes.values())):
+            continue
         body = as_object(structured(event.attributes.get("gen_ai.event.content"))) or event.attributes
         (outputs if event.name == _CHOICE else inputs).extend(_read_event(event.name, body, resource))
     for event in [event for event in step.events if event.name in _WHOLE_LISTS]:

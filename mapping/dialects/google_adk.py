@@ -39,7 +39,7 @@ def _read_bodies(call: ModelCall) -> None:
     call.inputs = call.inputs or read_request(as_object(structured(call.attributes.get(request_key))), resource)
     response = as_object(structured(call.attributes.get(f"{_SCOPE}.llm_response")))
     call.outputs = call.outputs or read_response(response, resource)
-    call.echo(request_key)
+    call.echo(request_key, f"{_SCOPE}.llm_response")
     thinking = as_count(call.attributes.get("gen_ai.usage.experimental.reasoning_tokens"))
     if call.usage and thinking and call.usage.reasoning is None:
         # Unlike the conventions' count of reasoning tokens, this one is not part of the output count.

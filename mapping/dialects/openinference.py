@@ -13,7 +13,7 @@ from mapping.dialects.parts import first, tool_input, tool_output
 from mapping.dialects.steps import AgentRun, ModelCall, Other, Step, ToolRun, Usage
 from mapping.dialects.wrappers import unwrap_output
 from mapping.items import Item, Resource, Span
-from mapping.json_values import Json, as_count, as_list, as_object, as_text, structured
+from mapping.json_values import Json, as_count, as_list, as_object, as_text, is_cut, structured
 
 _OTHER_KINDS = frozenset({"CHAIN", "RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR"})
 # What the OPENINFERENCE_HIDE_* settings leave in place of content.
@@ -67,7 +67,11 @@ def _read_model_call(span: Span, reader: MessageReader) -> ModelCall:
     call.inputs = _inputs(call, request, resource) or call.inputs
     listed = _listed(take_list(call, "llm.output_messages."), "assistant", resource)
     if span.dropped or not listed:
-        raw = read_response(body, resource) if body else read_messages(response, "assistant", resource)
+        raw = (
+            read_response(body, resource)
+            if body
+            else read_messages(None if is_cut(response) else response, "assistant", resource)
+        )
         listed = raw or listed
     call.outputs = _with_empty_arguments(listed) or call.outputs
     call.usage = _usage(attributes) or call.usage
@@ -79,6 +83,8 @@ def _read_model_call(span: Span, reader: MessageReader) -> ModelCall:
     call.provider = (as_text(first(attributes, "llm.provider", "llm.system")) or "").lower() or call.provider
     call.response_id = call.response_id or as_text(body.get("id"))
     call.echo("input.value")
+    if is_cut(response):
+        call.echo("output.value")
     return call
 
 
@@ -164,10 +170,13 @@ def _read_agent_run(span: Span) -> AgentRun:
     run.agent_name = as_text(span.attributes.get("graph.node.id")) or span.name.removesuffix(".run") or None
     run.name_is_guess = True
     run.model = as_text(span.attributes.get("llm.model_name"))
-    run.usage = _usage(span.attributes)
+    # smolagents reports a running total over all of an agent's runs.
+    run.usage = None if "smolagents" in span.origin.scope.get("name", "") else _usage(span.attributes)
     run.echo("input.value", "output.value")
     request, answer = structured(run.echoes.get("input.value")), structured(run.echoes.get("output.value"))
-    task = as_text(as_object(request).get("task")) or (request if isinstance(request, str) else None)
+    task = as_text(as_object(request).get("task")) or (
+        request if isinstance(request, str) and not is_cut(request) else None
+    )
     run.inputs = read_messages(task, "user", resource) or read_request(as_object(request), resource)
-    run.outputs = read_messages(answer, "assistant", resource) if isinstance(answer, str) else []
+    run.outputs = read_messages(answer, "assistant", resource) if isinstance(answer, str) and not is_cut(answer) else []
     return run

@@ -43,16 +43,18 @@ def tool_output(value: Any) -> Any:
     JSON text is parsed only where a serialiser wrote it, so that a JSON file that a tool read keeps its own layout.
     """
     if isinstance(value, str):
-        if not value.startswith(("{", "[")) or (parsed := structured(value)) is value:
+        if not value.startswith(("{", "[")) or (parsed := structured(value)) is value or bounded(parsed) is not parsed:
             return value
         if dump(parsed) != value and value not in (json.dumps(parsed), json.dumps(parsed, ensure_ascii=False)):
             return value
         value = parsed
+    else:
+        value = bounded(value)
     if isinstance(value, list) and len(value) == 1 and isinstance(block := value[0], dict):
         text = text_of(block)
         if text is not None and {key for key in block if block[key]} <= {"type", "text", "content", "cache_control"}:
             return text if text.startswith("[") else tool_output(text)
-    return bounded(value)
+    return value
 
 
 def read_call(part: Json) -> Call:

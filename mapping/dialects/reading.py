@@ -4,7 +4,7 @@ from mapping.dialects import claude_code, genai, genai_legacy, google_adk, openi
 from mapping.dialects.message_reader import MessageReader
 from mapping.dialects.steps import Exchange, Other, Step, ToolRun
 from mapping.items import Item, Log, Span
-from mapping.json_values import as_count, as_object, as_text, bounded, structured
+from mapping.json_values import as_count, as_object, as_text, bounded, is_cut, structured
 
 # The more particular come first, since many producers add some GenAI attributes to a vocabulary of their own.
 _DIALECTS = (claude_code.read, vercel.read, openinference.read, google_adk.read, genai.read, genai_legacy.read)
@@ -21,9 +21,7 @@ def read_step(item: Item, reader: MessageReader) -> Step:
         step = _read_unknown(item)
     if isinstance(step, ToolRun) and isinstance(item, Span) and item.failed:
         step.failed, step.failure = True, step.failure or item.status_message or None
-    if isinstance(step, ToolRun) and _is_cut(step.arguments) and not step.arguments_cut:
-        step.arguments_cut = True
-        step.declare("truncated")
+    _declare_cuts(step)
     if item.dropped:
         step.declare("dropped-attributes", count=item.dropped)
     if not _SHIM_KEYS.isdisjoint(step.attributes):
@@ -31,8 +29,18 @@ def read_step(item: Item, reader: MessageReader) -> Step:
     return step
 
 
-def _is_cut(arguments: object) -> bool:
-    return isinstance(arguments, str) and arguments.startswith('{"') and not arguments.rstrip().endswith("}")
+def _declare_cuts(step: Step) -> None:
+    """What a length limit cut could not be read, so the record keeps the fragment."""
+    cut = [key for held in (step.content, step.echoes) for key, value in held.items() if is_cut(value)]
+    for key in cut:
+        step.attributes[key] = (step.content if key in step.content else step.echoes).pop(key)
+        step.declare("truncated", attribute=key)
+    for event in [event for event in step.content_events if any(map(is_cut, event.attributes.values()))]:
+        step.content_events.remove(event)
+        step.events = [*step.events, event]
+        step.declare("truncated", event=event.name)
+    if isinstance(step, ToolRun) and is_cut(step.arguments):
+        step.arguments_cut = True
 
 
 def order_of(item: Item) -> int | None:

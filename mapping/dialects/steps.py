@@ -115,6 +115,8 @@ class ToolRun(Step):
     failure: str | None = None
     """The status message, which stands in for an output that is unknown."""
     arguments_cut: bool = False
+    uncut: Json = {}
+    """Single arguments that are known whole, where `arguments` is absent or cut."""
     requested_by: str | None = None
     """The `response_id` of the model call that asked for it."""
     delegation: str | None = None

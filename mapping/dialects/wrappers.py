@@ -12,6 +12,8 @@ _TRACELOOP_FIELDS = {"output", "kwargs"}
 def unwrap_output(run: ToolRun) -> None:
     if not isinstance(output := run.output, dict):
         return
+    # MCP's result.
+    run.failed |= output.get("isError") is True
     if output.keys() >= _LLAMA_INDEX_FIELDS:
         run.output, run.failed = output["raw_output"], run.failed or output.get("is_error") is True
         return

@@ -27,7 +27,12 @@ def write_records(session: Session, shares: list[list[Entry]], options: RecordOp
     cited = dict.fromkeys(file for resource in session.resources for file in resource.files)
     files = {file: index for index, file in enumerate(cited)}
     gaps = session.gaps + ([Gap("continues", {"uuid": lineage.continues})] if lineage.continues else [])
-    header = _session_header(session) | ({"gaps": [_gap(gap, files) for gap in gaps]} if gaps else {})
+    header = _session_header(session)
+    # The first record lists every gap. One of each kind in the others warns their readers, and keeps the size linear.
+    declared = [
+        {"gaps": [_gap(gap, files) for gap in some]} if gaps else {}
+        for some in (gaps, {gap.kind: gap for gap in gaps}.values())
+    ]
     provenance = _provenance(session, list(files), options)
     return [
         {
@@ -35,7 +40,7 @@ def write_records(session: Session, shares: list[list[Entry]], options: RecordOp
             "id": name_based_id(session.namespace, f"record {number}"),
             "recording-agent": {"name": "vac-receiver", "version": VERSION},
             "provenance": provenance,
-            "session": {**header, "entries": [_entry(entry, files) for entry in share]},
+            "session": {**header, **declared[number > 0], "entries": [_entry(entry, files) for entry in share]},
         }
         for number, share in enumerate(shares)
     ]

@@ -3,7 +3,7 @@
 from mapping.dialects.context import environment_in
 from mapping.dialects.steps import AgentRun, ModelCall, Step
 from mapping.session.model import UNKNOWN, Agent, Entry
-from mapping.session.tree import Node
+from mapping.session.tree import Node, ThreadKey
 
 
 class Cast:
@@ -12,7 +12,7 @@ class Cast:
         self._nodes = nodes
         self._agents: dict[str, Agent] = {}
         self._has_spoken: set[Agent] = set()
-        self._last_caller: dict[tuple[str, Node | str | None], Agent] = {}
+        self._last_caller: dict[tuple[str, ThreadKey], Agent | None] = {}
         # A call that fails has only the name that it asked for, and is still the same agent.
         self._answering_models = {
             step.requested_model: step.model
@@ -47,7 +47,8 @@ class Cast:
         agent.provider = agent.provider or step.provider
         return agent
 
-    def note_tool_call(self, node: Node, agent: Agent) -> None:
+    def note_caller(self, node: Node, agent: Agent | None) -> None:
+        """The agent whose call is the last thing said in the thread, which is how a handoff looks."""
         self._last_caller[node.step.item.trace_id, node.thread] = agent
 
     def _introduce(self, key: str, node: Node) -> Agent:
@@ -57,14 +58,15 @@ class Cast:
         while run and isinstance(run.step, AgentRun) and run.step.workflow:
             run = run.run
         within = [one for one in (tool or node.tool, run) if one and one.entry and one.entry.agent]
-        if key.startswith("model:") and not node.tool:
+        if key.startswith("model:") and node.thread is None:
             # The same agent, gone over to another model.
             return agent
         if within:
             nearest = within[0] if tool else max(within, key=lambda one: one.depth)
             agent.parent = nearest.entry.agent if nearest.entry else None
         else:
-            agent.parent = self._last_caller.get((node.step.item.trace_id, node.thread))
+            trace_id = node.step.item.trace_id
+            agent.parent = self._last_caller.get((trace_id, node.thread)) or self._last_caller.get((trace_id, None))
         return agent
 
     def settle(self, entries: list[Entry]) -> list[Agent]:

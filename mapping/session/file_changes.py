@@ -20,7 +20,14 @@ _PATH_KEYS = ("file_path", "notebook_path", "path", "filePath", "target_file", "
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+?)\r?$", re.MULTILINE)
 _PATCH_OPERATIONS: dict[str, Operation] = {"Add File": "create", "Update File": "update", "Delete File": "delete"}
 # Without a span or a flag to say so, this is all that tells a failure from a success.
-_READS_AS_FAILURE = re.compile(r"\s*(<tool_use_error>|error\b|an error occurred|traceback\b|failed\b)", re.IGNORECASE)
+_READS_AS_FAILURE = re.compile(
+    r"\s*(<tool_use_error>|error\b|traceback\b|failed\b|(permission|access) denied)", re.IGNORECASE
+)
+# What frameworks tell the model in place of an output, when a tool raised or was not allowed to run.
+_READS_AS_NOT_RUN = re.compile(
+    r"\s*(an error occurred|tool execution was not approved|(the )?user (rejected|denied|doesn't want to proceed))",
+    re.IGNORECASE,
+)
 _SAYS_CREATED = re.compile(r"\s*(file created|created\b|successfully created)", re.IGNORECASE)
 
 
@@ -114,18 +121,31 @@ def changes_of(call: Entry, output: Any, run: ToolRun | None) -> list[FileChange
     # MCP tools carry their server's name, as in mcp__files__write_file.
     name = (call.name or "").rpartition("__")[2].lower().replace("_", "").replace("-", "")
     read = _TOOLS.get(name)
-    if read is None or _failed_unflagged(output, run):
+    if read is None or _failed_unflagged(output, run, is_shell=read is _shell):
         return None
-    changes = read({"command": call.content} if isinstance(call.content, str) else as_object(call.content))
+    arguments = _arguments_that_ran(call, run)
+    if read is _shell and run and run.arguments_cut and "command" not in run.uncut:
+        return None
+    changes = read(arguments)
     if len(changes) == 1 and read is not _shell:
         changes = [_with_what_the_run_says(changes[0], output, run)]
     return _one_for_each_file(changes)
 
 
-def _failed_unflagged(output: Any, run: ToolRun | None) -> bool:
+def _arguments_that_ran(call: Entry, run: ToolRun | None) -> Json:
+    """A person or a hook may have changed what the model asked for."""
+    asked = {"command": call.content} if isinstance(call.content, str) else as_object(call.content)
+    return asked | as_object(run.arguments) | run.uncut if run else asked
+
+
+def _failed_unflagged(output: Any, run: ToolRun | None, *, is_shell: bool) -> bool:
     if isinstance(output, dict):
-        return bool(output.get("error") or first(output, "exit_code", "exitCode", "returncode"))
-    return run is None and isinstance(output, str) and _READS_AS_FAILURE.match(output) is not None
+        flagged = output.get("error") or output.get("isError") or first(output, "exit_code", "exitCode", "returncode")
+        return bool(flagged) or output.get("success") is False or output.get("status") in ("error", "failed")
+    if not isinstance(output, str) or (run and run.file_change):
+        return False
+    # A command that succeeds may print anything.
+    return bool(_READS_AS_NOT_RUN.match(output) or (not (is_shell and run) and _READS_AS_FAILURE.match(output)))
 
 
 def _with_what_the_run_says(change: FileChange, output: Any, run: ToolRun | None) -> FileChange:

@@ -1,11 +1,14 @@
 """One model call or tool run is often reported several times. This folds each report into the first span of it."""
 
+from msgspec.structs import astuple
+
 from mapping.dialects.atoms import Reply
 from mapping.dialects.steps import AgentRun, Exchange, ModelCall, Other, Step, ToolRun, Usage
 from mapping.items import Log, Span
 from mapping.session.fragments import join_fragments
 from mapping.session.tree import Node
 
+_TRANSPORT_SPANS = 6
 _FILLED = {
     ModelCall: ("model", "provider", "agent_name", "launch", "usage", "requested_model", "response_id"),
     AgentRun: ("model", "provider", "agent_name", "launch", "usage"),
@@ -40,6 +43,7 @@ def _merge(first: Node, second: Node) -> None:
     if isinstance(kept, ToolRun) and isinstance(other, ToolRun):
         kept.failed |= other.failed
         kept.arguments_cut |= other.arguments_cut
+        kept.uncut = kept.uncut | other.uncut
         kept.delegation = other.delegation or kept.delegation
     elif isinstance(kept, Exchange) and isinstance(other, Exchange):
         _merge_exchanges(kept, other)
@@ -59,6 +63,10 @@ def _merge_exchanges(kept: Exchange, other: Exchange) -> None:
         kept.outputs = other.cited(other.outputs)
     kept.instructions = kept.instructions or other.cited(other.instructions)
     kept.aside |= other.aside
+    if kept.usage and other.usage:
+        # The layer that leaves out cached or reasoning tokens has the smaller count.
+        pairs = zip(astuple(kept.usage), astuple(other.usage), strict=True)
+        kept.usage = Usage(*[max((count for count in pair if count is not None), default=None) for pair in pairs])
     if isinstance(kept, ModelCall) and kept.model == kept.requested_model:
         kept.model = other.model or kept.model
 
@@ -69,6 +77,8 @@ def _totals(usage: Usage) -> tuple[int, int]:
 
 def _agree(one: ModelCall, other: ModelCall) -> bool:
     if one.usage is None or other.usage is None or _totals(one.usage) == _totals(other.usage):
+        return True
+    if (0, 0) in (_totals(one.usage), _totals(other.usage)):
         return True
     # Layers differ on whether cached input counts, and on whether reasoning does.
     one_side_equal = one.usage.input == other.usage.input or one.usage.output == other.usage.output
@@ -103,9 +113,11 @@ def _merge_into_outer(outer: Node, inner: list[Node]) -> None:
     if len(inner) > 1 and len(usages) == 1:
         # The others are attempts that failed.
         inner = [node for node in inner if node.call.usage]
-    if len(inner) == 1:
-        if _agree(call, inner[0].call):
-            _merge(outer, inner[0])
+    one_response = len({node.call.response_id for node in inner} - {None}) <= 1
+    if len(inner) == 1 or (call.usage and one_response and usages == [_totals(call.usage)] * len(inner)):
+        for node in inner:
+            if _agree(call, node.call):
+                _merge(outer, node)
         return
     total = sum(usage[0] for usage in usages), sum(usage[1] for usage in usages)
     if usages and call.usage and _totals(call.usage) in (total, *usages):
@@ -115,7 +127,8 @@ def _merge_into_outer(outer: Node, inner: list[Node]) -> None:
 
 
 def _overlap(one: Step, other: Step) -> bool:
-    return one.start < other.end and other.start < one.end
+    # A coarse clock gives a short step no length.
+    return one.start == other.start or (one.start < other.end and other.start < one.end)
 
 
 def _merge_calls_by_response(calls: list[Node]) -> None:
@@ -165,7 +178,7 @@ def _within_a_tool_of(node: Node, outer: Node) -> bool:
 def _merge_tool_runs(runs: list[Node]) -> None:
     latest: dict[str, Node] = {}
     for node in runs:
-        run, outer = node.step, node.parent.primary if node.parent else None
+        run, outer = node.step, _enclosing(node)
         assert isinstance(run, ToolRun)
         if outer and isinstance(outer.step, ToolRun) and _same_run(outer.step, run):
             _merge(outer, node)
@@ -179,9 +192,20 @@ def _merge_tool_runs(runs: list[Node]) -> None:
             latest[run.call_id] = node
 
 
+def _enclosing(node: Node) -> Node | None:
+    """The step above, past the few spans of a request that takes a tool call to its server."""
+    outer = node.parent
+    for _ in range(_TRANSPORT_SPANS):
+        outer = outer.parent if outer and type(outer.step) is Other else outer
+    return outer.primary if outer else None
+
+
 def _same_run(one: ToolRun, other: ToolRun) -> bool:
-    pairs = ((one.call_id, other.call_id), (one.name, other.name), (one.launch, other.launch))
+    same_arguments = one.arguments is not None and one.arguments == other.arguments
+    # A client puts the server's name before the tool's.
+    prefixed = same_arguments and (one.name or "").endswith(tuple(f"{joint}{other.name}" for joint in "_-./"))
+    pairs = ((one.call_id, other.call_id), (None if prefixed else one.name, other.name), (one.launch, other.launch))
     if not all(mine is None or theirs is None or mine == theirs for mine, theirs in pairs):
         return False
     same_id = one.call_id is not None and one.call_id == other.call_id
-    return same_id or one.arguments is None or other.arguments is None or one.arguments == other.arguments
+    return same_id or same_arguments or one.arguments is None or other.arguments is None

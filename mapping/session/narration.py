@@ -9,10 +9,11 @@ from mapping.json_values import structured
 from mapping.session.agents import Cast
 from mapping.session.journal import Journal
 from mapping.session.model import Agent, Entry
+from mapping.session.pairing import ToolCall
 from mapping.session.placement import launchers
 from mapping.session.thread import Thread
-from mapping.session.tools import Ledger, ToolCall
-from mapping.session.tree import Node, identity
+from mapping.session.tools import Ledger
+from mapping.session.tree import Node, ThreadKey, identity
 
 
 def narrate(nodes: list[Node], namespace: bytes) -> tuple[list[Entry], list[Agent]]:
@@ -52,10 +53,10 @@ def _endings(nodes: list[Node]) -> dict[int, list[Node]]:
 class _Narrator:
     def __init__(self, nodes: list[Node]) -> None:
         self.journal = Journal()
-        self.ledger = Ledger(self.journal)
+        self.ledger = Ledger(self.journal, nodes)
         self._launchers = launchers(nodes)
         self.cast = Cast(nodes, self._launchers)
-        self._threads: dict[Node | str | None, Thread] = {}
+        self._threads: dict[ThreadKey, Thread] = {}
         self._answers: dict[str, Entry] = {}
         self._delegations: dict[Node, ToolCall] = {}
 
@@ -106,7 +107,7 @@ class _Narrator:
         else:
             self._add_event(node, step.event_type, agent).content = step.data
         if agent and step.event_type == "handoff":
-            self.cast.note_tool_call(node, agent)
+            self.cast.note_caller(node, agent)
 
     def _hear(self, node: Node, step: Exchange, agent: Agent | None, thread: Thread) -> None:
         for atom in step.instructions:
@@ -127,8 +128,8 @@ class _Narrator:
         entry.model, entry.usage = step.model, step.usage
         if step.response_id:
             self._answers[step.response_id] = entry
-        if agent and any(type(atom) is Call for atom in step.outputs):
-            self.cast.note_tool_call(node, agent)
+        if step.outputs:
+            self.cast.note_caller(node, agent if Call in map(type, step.outputs) else None)
 
     def _run_tool(self, node: Node, step: ToolRun, agent: Agent | None, thread: Thread) -> None:
         answer = self._answers.get(step.requested_by or "")

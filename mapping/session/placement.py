@@ -2,6 +2,7 @@
 
 from mapping.dialects.atoms import Prompt
 from mapping.dialects.steps import AgentRun, Exchange, ModelCall, ToolRun
+from mapping.session.tasks import Branch, find_tasks, missing_parent
 from mapping.session.tree import Node
 
 # What a model says within one of these is a verdict or a query, and no answer to the user.
@@ -23,16 +24,19 @@ def place(nodes: list[Node]) -> None:
         if type(node.step) is AgentRun and (run := node.run) and run.tool is node.tool and not run.first_call:
             assert isinstance(run.step, AgentRun)
             run.step.workflow |= run.step.name_is_guess
+    tasks = find_tasks(calls)
     for node in nodes:
-        _inherit(node)
+        _inherit(node, tasks)
     _note_what_is_below(calls + [node for node in reversed(nodes) if type(node.step) is AgentRun])
 
 
-def _inherit(node: Node) -> None:
+def _inherit(node: Node, tasks: dict[Branch, str]) -> None:
     step, parent = node.step, node.parent
     if parent:
         node.name, node.launch = parent.name, parent.launch
         node.thread = node.tool if type(parent.step) is ToolRun else parent.thread
+    if tasks and (task := tasks.get(node) or tasks.get(missing_parent(node) or node)):
+        node.thread = f"task {task}"
     if step.kind in _BEHIND_THE_SCENES:
         node.thread = node
     if isinstance(step, AgentRun):

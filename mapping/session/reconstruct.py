@@ -87,11 +87,16 @@ def _resource_gaps(resource: Resource) -> list[Gap]:
 
 
 def _content_gaps(nodes: list[Node], has_content: bool) -> list[Gap]:
-    calls = [node.step for node in nodes if not (node.merged_into or node.wrapper)]
+    calls = [node.call for node in nodes if type(node.step) is ModelCall and not (node.merged_into or node.wrapper)]
+    # Where replies are logged apart, a call that only used tools has none. It is a gap if no call has one.
+    has_replies = any(step.outputs for step in calls)
     silent = sum(
-        not (step.inputs or step.outputs or (has_content and (step.delta or step.aside or _failed(step))))
+        not (
+            step.outputs
+            or (has_replies if step.delta else step.inputs)
+            or (has_content and (step.aside or _failed(step)))
+        )
         for step in calls
-        if isinstance(step, ModelCall)
     )
     return [Gap("no-content", {"model-calls": silent})] if silent or not has_content else []
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 
 import tree_sitter_bash
 from msgspec import Struct
@@ -21,7 +21,7 @@ _MAY_EDIT_IN_PLACE = re.compile(r"-[\w.-]*[iI]")
 _QUOTING = re.compile(r"""['"\\\s]""")
 _WRITING_REDIRECTS = {">", ">>", ">|", "&>", "&>>", ">&"}
 _NOT_FILES = ("/dev/", "/proc/self/fd/")
-_SUBSHELLS = {"subshell", "command_substitution", "process_substitution", "pipeline"}
+_SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 _BRANCHES = {"if_statement", "case_statement", "while_statement"}
 _SHELLS = {"bash", "sh", "zsh", "dash"}
 _MAX_SHELLS_WITHIN_SHELLS = 4
@@ -90,8 +90,8 @@ def _remove(words: list[str]) -> list[FileChange]:
     return [] if untouched else [FileChange(path, "delete") for path in arguments.operands]
 
 
-def _edit_in_place(words: list[str]) -> list[FileChange]:
-    arguments = split_arguments(words, ("-e", "-f", "--expression", "--file"), attached="i")
+def _edit_in_place(words: list[str], attached: str = "i") -> list[FileChange]:
+    arguments = split_arguments(words, ("-e", "-f", "--expression", "--file"), attached)
     if not arguments.has("-i", "--in-place"):
         return []
     # BSD's sed takes its empty suffix as a word of its own.
@@ -128,7 +128,7 @@ _COMMANDS: dict[str, Callable[[list[str]], list[FileChange]]] = {
     "rm": _remove,
     "unlink": _remove,
     "sed": _edit_in_place,
-    "perl": _edit_in_place,
+    "perl": partial(_edit_in_place, attached="iIMmFx"),
     "mv": _move,
     "cp": _copy,
 }
@@ -144,13 +144,14 @@ def shell_changes(script: str, nesting: int = 0) -> list[FileChange]:
     if nesting > _MAX_SHELLS_WITHIN_SHELLS or not (may_edit or _MAY_CHANGE_A_FILE.search(script)):
         return []
     changes = []
-    # Each shell has a working folder of its own, which `cd` changes for what follows in that shell.
-    stack = [(Parser(_bash()).parse(script.encode()).root_node, [""], False)]
+    # Each shell has a working folder of its own, which `cd` changes for what follows, and the one before it.
+    stack = [(Parser(_bash()).parse(script.encode()).root_node, ["", ""], False)]
     while stack:
         node, folder, conditional = stack.pop()
         found = _redirect(node) if node.type == "file_redirect" else []
         if node.type == "command":
-            found = _command(_words(node), folder, nesting)
+            piped = node.parent is not None and node.parent.type == "pipeline"
+            found = _command(_words(node), folder.copy() if piped else folder, nesting)
         changes += [
             _within(folder[0], change, conditional) for change in found if not change.path.startswith(_NOT_FILES)
         ]
@@ -168,6 +169,11 @@ def _below(node: Node, folder: list[str], conditional: bool) -> Iterator[tuple[N
         )
         if child.is_named:
             yield child, folder, conditional
+        conditional |= node.type == "list" and _is_test(child)
+
+
+def _is_test(node: Node) -> bool:
+    return node.type in ("test_command", "negated_command") or (node.text or b"").startswith((b"test ", b"grep -q"))
 
 
 def _within(folder: str, change: FileChange, conditional: bool) -> FileChange:
@@ -201,7 +207,10 @@ def _redirect(node: Node) -> list[FileChange]:
 
 def _words(command: Node) -> list[str]:
     nodes = [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
-    if (statement := command.parent) and statement.type == "redirected_statement":
+    # The grammar puts the redirect of a chain's last command around the whole chain.
+    while (statement := command.parent) and statement.type in ("list", "pipeline") and command.next_sibling is None:
+        command = statement
+    if statement and statement.type == "redirected_statement":
         # The grammar gives a redirect the words that follow it, as in `rm 2>/dev/null a`.
         for redirect in statement.children_by_field_name("redirect"):
             nodes += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
@@ -209,6 +218,13 @@ def _words(command: Node) -> list[str]:
 
 
 def _command(words: list[str], folder: list[str], nesting: int) -> list[FileChange]:
+    if words[:2] == ["git", "-C"] and words[2:]:
+        return [_within(words[2], change, False) for change in _wrapped(words, folder, nesting)]
+    return _wrapped(words, folder, nesting)
+
+
+def _wrapped(words: list[str], folder: list[str], nesting: int) -> list[FileChange]:
+    by_git = words[:1] == ["git"]
     while words and (wrapper := posixpath.basename(words[0])) in _WRAPPERS:
         if wrapper == "command" and words[1:2] in (["-v"], ["-V"]):
             return []
@@ -216,11 +232,12 @@ def _command(words: list[str], folder: list[str], nesting: int) -> list[FileChan
         while words and (words[0].startswith("-") or "=" in words[0] or words[0][:1].isdigit()):
             words = words[2 if words[0] in _WRAPPERS[wrapper] else 1 :]
     name, rest = posixpath.basename(words[0]) if words else "", words[1:]
-    if name == "cd" and (operands := split_arguments(rest).operands):
-        target = operands[0]
-        folder[0] = "" if target == "-" else target if target[:1] in "~$" else posixpath.join(folder[0], target)
+    if name in ("cd", "pushd", "popd"):
+        target = next(iter(split_arguments(rest).operands), "~" if name == "cd" else "-")
+        entered = folder[1] if target == "-" else target if target[:1] in "~$" else posixpath.join(folder[0], target)
+        folder[:] = entered, folder[0]
     elif name in _SHELLS and (arguments := split_arguments(rest, ("-o",))).has("-c") and arguments.operands:
         return shell_changes(arguments.operands[0], nesting + 1)
-    elif name in _COMMANDS and not {"--help", "--version"} & set(rest):
+    elif name in _COMMANDS and not {"--help", "--version", "-n" if by_git else "--dry-run"} & set(rest):
         return _COMMANDS[name](rest)
     return []

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import Struct
-
 from mapping.dialects.atoms import Call, Result
 from mapping.dialects.messages import plain_text
 from mapping.dialects.parts import tool_output
@@ -13,37 +11,21 @@ from mapping.session.file_changes import changes_of
 from mapping.session.ids import hint_of
 from mapping.session.journal import Journal
 from mapping.session.model import UNKNOWN, Agent, Entry
-from mapping.session.tree import Node
-
-
-class ToolCall(Struct, eq=False):
-    id: str
-    """As the record gives it, where it is unique."""
-    source_id: str | None
-    entry: Entry | None
-    """None where only the result is known."""
-    requested: bool = False
-    """Whether a message holds it."""
-    run: ToolRun | None = None
-    delegated: bool = False
-    """An agent's run carries it out, and no tool's."""
-    told: Result | None = None
-    result: Entry | None = None
-
-    def is_of(self, name: str | None) -> bool:
-        return self.entry is not None and self.entry.name == name
-
-    def has(self, name: str | None, arguments: Any) -> bool:
-        return self.entry is not None and self.entry.name == name and self.entry.content == arguments
+from mapping.session.pairing import Pending, ToolCall, could_run_as
+from mapping.session.tree import Node, ThreadKey
 
 
 class Ledger:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, nodes: list[Node]) -> None:
         self._journal = journal
+        self._pending = Pending(nodes)
+        self._unrequested: dict[tuple[ThreadKey, str | None], list[ToolCall]] = {}
+        self._unfinished: dict[tuple[ThreadKey, str | None], list[ToolCall]] = {}
+        """Calls whose run failed or gave nothing, as when it only asked for approval."""
         self._calls: list[ToolCall] = []
         self._by_id: dict[str, list[ToolCall]] = {}
         self._ids: dict[str, int] = {}
-        self._waiting: dict[Node | str | None, dict[ToolCall, None]] = {}
+        self._waiting: dict[ThreadKey, dict[ToolCall, None]] = {}
         self._of_run: dict[Node, ToolCall] = {}
         self._uncalled: dict[str, ToolCall] = {}
 
@@ -68,18 +50,32 @@ class Ledger:
         call.entry = entry = self._journal.add("tool-call", call.id, node, agent, time, atom)
         entry.name, entry.content, entry.call_id = atom.name, atom.arguments, call.id
         self.waiting(node)[call] = None
+        if isinstance(node.step, ToolRun):
+            self._unrequested.setdefault((node.thread, atom.name), []).append(call)
+        else:
+            self._pending.add(call, atom.name, node)
         return call
+
+    def run_of(self, atom: Call, node: Node) -> ToolCall | None:
+        """A call that is known only from its run, because the reply that asked for it is missing."""
+        runs = self._unrequested.get((node.thread, atom.name), [])
+        for call in runs:
+            ran = call.run.arguments if call.run else None
+            if not call.requested and (ran is None or could_run_as(atom.arguments, ran)):
+                runs.remove(call)
+                return call
+        return None
 
     def begin_run(self, node: Node, run: ToolRun, agent: Agent | None) -> ToolCall | None:
         """The call that this run carries out, or None if it is a second attempt at one."""
-        call = self._requested_as(run, node)
-        if call is None:
-            earlier = next((one for one in reversed(self.with_id(run.call_id)) if one.is_of(run.name)), None)
-            if earlier and earlier.requested and earlier.run and earlier.run.failed and earlier.told is None:
-                earlier.run.echoes |= earlier.run.content
-                earlier.run, self._of_run[node] = run, earlier
-                return None
-            call = self.request(Call(run.call_id, run.name or UNKNOWN, run.arguments), node, agent, run.start)
+        call = self._with_id_of(run) or self._pending.take(run, node)
+        if call is None and (earlier := self._first_attempt(run, node)) and earlier.run:
+            earlier.run.echoes |= earlier.run.content
+            earlier.run, self._of_run[node] = run, earlier
+            return None
+        call = call or self.request(Call(run.call_id, run.name or UNKNOWN, run.arguments), node, agent, run.start)
+        if call.requested and (run.failed or run.output is None):
+            self._unfinished.setdefault((node.thread, run.name), []).append(call)
         entry = call.entry
         assert entry is not None
         call.run, self._of_run[node] = run, call
@@ -91,15 +87,23 @@ class Ledger:
         node.said = not run.content_events and (run.arguments is None or run.arguments == entry.content)
         return call
 
-    def _requested_as(self, run: ToolRun, node: Node) -> ToolCall | None:
+    def _with_id_of(self, run: ToolRun) -> ToolCall | None:
         for call in reversed(self.with_id(run.call_id)):
             if call.run is None and call.entry and (call.result is None or run.name in (None, call.entry.name)):
                 return call
-        named = [call for call in self.waiting(node) if call.run is None and call.is_of(run.name)]
-        same = [call for call in named if call.has(run.name, run.arguments)]
-        # A tool of one parameter may report the bare value.
-        bare = (call for call in named if call.entry and _only_value(call.entry.content) == run.arguments)
-        return next(iter(same), None) or next(bare, None) or next(iter(named), None)
+        return None
+
+    def _first_attempt(self, run: ToolRun, node: Node) -> ToolCall | None:
+        calls = self._unfinished.get((node.thread, run.name), [])
+        calls[:] = [
+            call for call in calls if call.told is None and call.run and (call.run.failed or call.run.output is None)
+        ]
+        same = (
+            call
+            for call in calls
+            if (call.source_id == run.call_id if run.call_id else call.has(run.name, run.arguments))
+        )
+        return next(same, None)
 
     def end_run(self, node: Node, run: ToolRun) -> None:
         call = self._of_run.pop(node)
@@ -132,6 +136,8 @@ class Ledger:
             call.told = atom
             if call.run and call.run.output is None:
                 call.result.item, call.result.source = node.step.item, atom.source or node.step.item.source
+        elif call.told.output != atom.output:
+            node.said = False
         call.result.failed |= atom.failed
         return call
 
@@ -162,10 +168,6 @@ class Ledger:
                     result.attributes = {"output-as-told": told.output}
             if call.entry and not result.failed:
                 call.entry.changes = changes_of(call.entry, result.content, run)
-
-
-def _only_value(arguments: Any) -> Any:
-    return next(iter(arguments.values())) if isinstance(arguments, dict) and len(arguments) == 1 else arguments
 
 
 def _is_encoding_of(text: Any, value: Any) -> bool:

@@ -33,8 +33,8 @@ class Node(Struct, eq=False):
     """Of an agent run: its own first model call."""
     name: str | None = None
     launch: str | None = None
-    thread: "Node | str | None" = None
-    """The step or launch whose exchange this is part of. None is the user's."""
+    thread: "ThreadKey" = None
+    """The step, launch or task whose exchange this is part of. None is the user's."""
     inputs_below: bool = False
     outputs_below: bool = False
 
@@ -54,6 +54,9 @@ class Node(Struct, eq=False):
         while node.merged_into:
             node = node.merged_into
         return node
+
+
+ThreadKey = Node | str | None
 
 
 def identity(item: Item) -> str:

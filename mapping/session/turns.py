@@ -3,11 +3,18 @@
 Turns are matched by position and not by text alone, since a user may really say "yes" twice.
 """
 
+from collections.abc import Iterator
+from itertools import chain, islice
+
 from msgspec import Struct
 
 from mapping.dialects.atoms import Atom, Call, Prompt, Reply, Result, Thought
 from mapping.session.model import Agent, Entry
-from mapping.session.tools import ToolCall
+from mapping.session.pairing import ToolCall
+
+# A history that skips turns keeps its opening and its recent past. Looking no further keeps long sessions linear.
+_OPENING_TURNS = 64
+_RECENT_TURNS = 512
 
 
 class Turn(Struct, eq=False):
@@ -22,6 +29,8 @@ class Turn(Struct, eq=False):
     final_reply: str | None = None
     """The last thing that the agent did, if that was to speak."""
     trace_id: str = ""
+    briefing: str | None = None
+    """The system prompt under which it was last answered."""
 
 
 class Resent(Struct, frozen=True):
@@ -45,14 +54,21 @@ def cut_into_turns(atoms: list[Atom]) -> list[Resent]:
     ]
 
 
-def _share_an_answer(turn: Turn, resent: Resent, atoms: list[Atom]) -> bool:
-    ids = {call.source_id for call in turn.calls}
-    return any(
-        (Reply, atom.text.strip()) in turn.said
-        if isinstance(atom, Reply)
-        else isinstance(atom, Call | Result) and atom.id is not None and atom.id in ids
-        for atom in atoms[resent.start : resent.stop]
+def _share_a_call(turn: Turn, resent: list[Atom]) -> bool:
+    calls = {atom.id: atom for atom in resent if isinstance(atom, Call) and atom.id}
+    return bool(calls) and any(
+        (atom := calls.get(call.source_id or "")) and call.has(atom.name, atom.arguments)
+        for call in reversed(turn.calls)
     )
+
+
+def _share_an_answer(turn: Turn, resent: list[Atom]) -> bool:
+    ids = {atom.id for atom in resent if isinstance(atom, Call | Result) and atom.id}
+    if ids and any(call.source_id in ids for call in reversed(turn.calls)):
+        return True
+    replies = [atom.text.strip() for atom in resent if isinstance(atom, Reply)]
+    # An application may keep only the end of a reply, without the thinking that the model wrote before it.
+    return any((Reply, text) in turn.said or (text and (turn.final_reply or "").endswith(text)) for text in replies)
 
 
 def _same_turn(turn: Turn, resent: Resent, atoms: list[Atom]) -> bool:
@@ -61,8 +77,8 @@ def _same_turn(turn: Turn, resent: Resent, atoms: list[Atom]) -> bool:
             return True
         # Applications add retrieved context to the newest prompt, and leave it out of the history.
         if turn.prompt not in resent.prompt and resent.prompt not in turn.prompt:
-            return False
-    return _share_an_answer(turn, resent, atoms)
+            return _share_a_call(turn, atoms[resent.start : resent.stop])
+    return _share_an_answer(turn, atoms[resent.start : resent.stop])
 
 
 class Alignment(Struct, frozen=True):
@@ -70,6 +86,7 @@ class Alignment(Struct, frozen=True):
     resent: list[Resent]
     atoms: list[Atom]
     agent: Agent | None
+    briefing: str | None
     trace_id: str
     ends_in_new_prompt: bool
 
@@ -84,8 +101,8 @@ class Alignment(Struct, frozen=True):
     def _fits(self, turn: Turn, index: int) -> bool:
         if self.ends_in_new_prompt and index == len(self.resent) - 1 and turn.answered_by:
             # A router, a guardrail and a specialist each get the user's one prompt.
-            passed_on = turn.trace_id == self.trace_id != "" and self.agent not in turn.answered_by
-            return passed_on and turn.prompt == self.resent[index].prompt
+            another = self.agent not in turn.answered_by or self.briefing != turn.briefing
+            return another and turn.trace_id == self.trace_id != "" and turn.prompt == self.resent[index].prompt
         return _same_turn(turn, self.resent[index], self.atoms)
 
     def _overlap(self) -> list[Turn | None]:
@@ -102,18 +119,21 @@ class Alignment(Struct, frozen=True):
         """For a history with turns left out or put in: from the end, each matches the latest known turn that fits."""
         known, last = self.known, len(self.resent) - 1
         found: list[Turn | None] = [None] * len(self.resent)
-        prompts, limit = {turn.prompt for turn in known}, len(known)
+        limit = len(known)
         for index in reversed(range(len(self.resent))):
-            prompt = self.resent[index].prompt
-            # Only an equal prompt is looked for far back, which keeps this linear.
-            floor = 0 if prompt in prompts or prompt is None else max(0, limit - 2)
-            if self.ends_in_new_prompt and index == last:
-                floor = max(0, limit - 1)
-            for place in reversed(range(floor, limit)):
+            places = self._places(self.resent[index].prompt, limit)
+            for place in islice(places, 1) if self.ends_in_new_prompt and index == last else places:
                 if self._fits(known[place], index) or self._is_asked_again(place, index):
                     found[index], limit = known[place], place
                     break
         return found
+
+    def _places(self, prompt: str | None, limit: int) -> Iterator[int]:
+        """Where a turn may be, latest first: just before `limit`, or further back if its prompt is the same."""
+        near = range(limit - 1, max(limit - _RECENT_TURNS, 0) - 1, -1)
+        for place in chain(near, reversed(range(min(_OPENING_TURNS, limit - len(near))))):
+            if place >= limit - 2 or prompt in (None, self.known[place].prompt):
+                yield place
 
     def _is_asked_again(self, place: int, index: int) -> bool:
         """The same prompt after the same history, within one trace, is the application trying for a better answer."""

@@ -1,5 +1,7 @@
 """Who the agents are, whose each entry is, and each token once."""
 
+import pytest
+
 from tests.mapping.traces import Trace, assistant, call, record, result, user
 
 TASK = {"task": "Price of a bicycle?"}
@@ -133,3 +135,58 @@ def test_a_call_in_a_span_and_in_a_log():
     assert (found.words, found.tokens) == (["When?", "At 14:05."], (10, 2))
     assert found.events("system-prompt")[0]["data"] == {"content": "Be brief."}
     assert found.of("assistant")[0]["attributes"] == {"app.shift": "early"}
+
+
+def test_a_sub_agent_that_was_at_work_when_the_program_died():
+    trace = Trace()
+    trace.chat([user("How much?")], assistant(call("ask", TASK, "a"))).parent_span_id = b"the desk"
+    trace.chat([user(TASK["task"])], assistant("3 GBP"), model="gpt-5-mini").parent_span_id = b"the tool"
+    found = record(trace)
+    assert found.words == ["How much?"]
+    assert found.family == [("gpt-5", None), ("gpt-5-mini", "gpt-5")]
+
+
+def test_a_tool_with_no_span_that_calls_a_model():
+    trace, asked = Trace(), assistant(call("ask", TASK, "a"))
+    root = trace.span("request")
+    trace.chat([user("How much?")], asked, root)
+    trace.chat([user(TASK["task"])], assistant("3 GBP"), root)
+    trace.chat([user("How much?"), asked, result("3 GBP", "a")], assistant("It is 3 GBP."), root)
+    assert record(trace).words == ["How much?", "It is 3 GBP."]
+
+
+def test_one_agents_reply_as_the_next_ones_prompt_is_not_the_users():
+    trace = Trace()
+    root = trace.span("pipeline")
+    trace.chat([user("Write a notice.")], assistant("A draft."), trace.agent("writer", root))
+    trace.chat([user("A draft.")], assistant("The notice."), trace.agent("editor", root))
+    assert record(trace).dialog == [
+        ("user", "Write a notice."),
+        ("assistant", "A draft."),
+        ("assistant", "The notice."),
+    ]
+
+
+def test_an_agent_that_used_a_tool_and_answered_is_no_parent_of_the_next():
+    trace, asked = Trace(), assistant(call("timetable", {}, "a"))
+    first = trace.agent("desk", root := trace.span("pipeline"))
+    trace.chat([user("When?")], asked, first)
+    trace.chat([user("When?"), asked, result("14:05", "a")], assistant("Soon."), first)
+    trace.chat([user("Count the bicycles.")], assistant("Four."), trace.agent("deck", root))
+    assert record(trace).family == [("desk", None), ("deck", None)]
+
+
+@pytest.mark.parametrize("outer", [(100, 0), (0, 0), (5, 10)])
+def test_the_fuller_count_of_two_reports(outer):
+    trace, exchange = Trace(), ([user("When?")], assistant("Soon."))
+    trace.chat(*exchange, trace.chat(*exchange, tokens=outer), (100, 10))
+    found = record(trace)
+    assert (found.words, found.tokens) == (["When?", "Soon."], (100, 10))
+
+
+def test_two_reports_side_by_side_within_a_third():
+    trace = Trace()
+    outer = trace.chat([user("When?")], assistant("Soon."), tokens=(100, 10))
+    for _ in range(2):
+        trace.chat(parent=outer, tokens=(100, 10))
+    assert record(trace).tokens == (100, 10)

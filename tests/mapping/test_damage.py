@@ -6,7 +6,7 @@ import pytest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tests.mapping.records import assert_valid
-from tests.mapping.traces import Trace, assembled, assistant, call, record, user
+from tests.mapping.traces import Trace, add_attributes, assembled, assistant, call, record, user
 
 
 def hello(trace, **more):
@@ -139,3 +139,27 @@ def test_a_span_of_an_unknown_vocabulary_keeps_all_its_attributes():
     trace, attributes = Trace(), {"db.statement": "select 1", "rows": 1, "cached": False, "took": [0.5, 1.5]}
     trace.span("query", attributes, hello(trace))
     assert record(trace).events("span")[0]["span"]["attributes"] == attributes
+
+
+def test_arguments_nested_about_as_deeply_as_the_stack_allows():
+    for depth in range(850, 1000):
+        trace, text = Trace(), "[" * depth + "]" * depth
+        trace.chat([user("Go.")], assistant(call("run", text, "a")))
+        trace.tool("run", output=text, id="a")
+        assert record(trace).tools == [("run", text, text, False)]
+
+
+def test_cut_json_in_other_vocabularies_is_a_gap_and_never_dialog():
+    trace, fragment = Trace(), '[{"reasoningContent": {"reasoningText": {"text": "First I'
+    trace.span("llm", {"openinference.span.kind": "LLM", "input.value": "When?", "output.value": '{"id": "chat'})
+    add_attributes(trace.chat().events.add(name="gen_ai.choice").attributes, {"message": fragment})
+    found = record(trace)
+    assert (found.words, found.gaps[:2]) == (["When?"], ["truncated", "truncated"])
+    assert found.of("assistant")[1]["span"]["events"][0]["attributes"] == {"message": fragment}
+
+
+def test_a_prompt_that_only_begins_with_json_is_whole():
+    trace, prompt = Trace(), '{"route": "Mull"} is refused. Why?'
+    add_attributes(trace.chat().events.add(name="gen_ai.user.message").attributes, {"content": prompt})
+    found = record(trace)
+    assert (found.words, found.gaps) == ([prompt], [])

@@ -132,3 +132,20 @@ class TestClaudeCode:
             trace.span("claude_code.llm_request", {"model": "claude-opus-4-6", "new_context": context}, root)
         found = record(trace)
         assert (found.words, found.tools) == (["When?"], [("Bash", None, "Exit code 1", False)])
+
+    def test_a_shortened_command_is_taken_from_where_it_is_whole(self):
+        trace, command = Trace(), "echo " + "x" * 600 + " && rm build/cache"
+        shortened = json.dumps({"command": command[:128] + "…[623 chars]"}, ensure_ascii=False)
+        whole = json.dumps({"full_command": command})
+        self.event(trace, "tool_result", tool_name="Bash", tool_input=shortened, tool_parameters=whole)
+        found = record(trace)
+        assert found.tools[0][1] == {"command": command}
+        assert [change["path"] for change in found.attached("agent_file_change")] == ["build/cache"]
+
+    @pytest.mark.parametrize(("prompt", "reply"), [("<REDACTED>", "Soon."), ("When?", "<REDACTED>"), ("When?", "")])
+    def test_half_of_the_content_is_a_gap(self, prompt, reply):
+        trace = Trace()
+        self.event(trace, "user_prompt", prompt=prompt)
+        self.reply(trace, "r1", reply)
+        found = record(trace)
+        assert (len(found.words), set(found.gaps)) == (1, {"no-content"})

@@ -28,6 +28,10 @@ SCRIPTS = {
     "bash -lc 'touch a && echo b > c'": "create a, update c",
     'for f in a b; do rm "$f"; done': "delete $f",
     "echo $(touch a)": "create a",
+    "cd /a && make 2>&1 | tail -5 && rm z": "delete /a/z",
+    "cd x && rm 2>/dev/null a; cd y | cat; touch b": "delete x/a, create x/b",
+    "git -C sub rm a; pushd s; touch b; popd; touch c": "delete sub/a, create s/b, create c",
+    "perl -Mstrict -ne print f; git mv -n a b": "",
     'echo "a > b"': "",
     "echo 'rm a' \\> b # > c": "",
     "ls 2>/dev/null >&2 2>&1 < input": "",
@@ -95,3 +99,24 @@ def test_a_call_known_only_from_messages_belongs_to_the_prompt_that_it_served():
     trace.chat([*history, asked, result("", "a"), result("Error: denied", "b")], assistant("Done."))
     (attachment,) = record(trace).vcon["attachments"]
     assert (attachment["body"]["path"], attachment["party"], attachment["dialog"]) == ("a", 1, 2)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Error: ENOENT",
+        "Permission denied",
+        "Tool execution was not approved.",
+        '{"success": false}',
+        '{"isError": true}',
+    ],
+)
+def test_a_write_whose_failure_is_only_in_its_output(output):
+    assert changes("write_file", {"path": "a", "content": "x"}, output) == []
+
+
+def test_the_command_that_ran_counts_and_not_the_one_that_was_asked_for():
+    trace = Trace()
+    trace.chat([user("Tidy up.")], assistant(call("bash", {"command": "rm a"}, "c")))
+    trace.tool("bash", {"command": "rm b"}, "", id="c")
+    assert [change["path"] for change in record(trace).attached("agent_file_change")] == ["b"]

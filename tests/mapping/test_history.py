@@ -162,3 +162,32 @@ def test_a_record_grows_in_step_with_its_conversation():
         return len(record(converse([(f"question {n} " * 20, f"answer {n} " * 20) for n in range(count)])).data)
 
     assert size(100) < 2.05 * size(50)
+
+
+def test_a_tools_output_under_a_label_is_not_the_users():
+    trace = Trace()
+    trace.chat([user("When?")], assistant("Action: timetable"))
+    trace.tool("timetable", {"to": "Mull"}, "14:05")
+    trace.chat([user("When?"), assistant("Action: timetable"), user("Observation: 14:05")], assistant("At 14:05."))
+    assert record(trace).words == ["When?", "Action: timetable", "At 14:05."]
+
+
+def test_a_harnesss_reminder_is_in_the_entry_and_not_in_the_dialog():
+    trace, reminder = Trace(), "<system-reminder>Be brief.</system-reminder>\n"
+    trace.chat([user(reminder, "When?")], assistant("Soon."))
+    found = record(trace)
+    assert (found.words, found.of("user")[0]["content"]) == (["When?", "Soon."], reminder + "When?")
+
+
+def test_a_prompt_that_carries_the_time_of_each_call():
+    trace, asked = Trace(), assistant(call("timetable", {}, "a"))
+    trace.chat([user("When? [12:00]")], asked)
+    trace.chat([user("When? [12:01]"), asked, result("14:05", "a")], assistant("Soon."))
+    assert record(trace).words == ["When? [12:00]", "Soon."]
+
+
+def test_one_prompt_that_is_classified_and_then_answered():
+    trace = Trace()
+    trace.chat([system("Classify."), user("When?")], assistant("times"))
+    trace.chat([system("Answer."), user("When?")], assistant("Soon."))
+    assert [text for role, text in record(trace).dialog if role == "user"] == ["When?"]

@@ -1,5 +1,7 @@
 """Each call once, with its own result."""
 
+import pytest
+
 from tests.mapping.traces import Trace, assistant, call, record, result, user
 
 MULL, SKYE = {"to": "Mull"}, {"to": "Skye"}
@@ -116,3 +118,63 @@ def test_a_json_file_that_a_tool_read_keeps_its_layout():
     trace, text = Trace(), '{\n    "b": 1.10,\n    "b": 2\n}'
     trace.tool("read", {"path": "a.json"}, text)
     assert record(trace).tools[0][2] == text
+
+
+@pytest.mark.parametrize(
+    "arguments", [lambda asked: asked | {"day": "today"}, lambda asked: None], ids=["defaults", "none"]
+)
+def test_runs_in_reverse_that_do_not_repeat_the_arguments(arguments):
+    trace, asked = Trace(), assistant(call("timetable", MULL, "a"), call("timetable", SKYE, "b"))
+    trace.chat([user("When?")], asked)
+    trace.tool("timetable", arguments(SKYE), error="no sailings")
+    trace.tool("timetable", arguments(MULL), "14:05")
+    trace.chat([user("When?"), asked, result("14:05", "a"), result("Error: no sailings", "b")], assistant("Soon."))
+    assert record(trace).tools == [("timetable", MULL, "14:05", False), ("timetable", SKYE, "Error: no sailings", True)]
+
+
+@pytest.mark.parametrize("call_id", [None, "call_0"])
+def test_history_that_keeps_only_the_last_of_several_equal_calls(call_id):
+    trace, asked, last = Trace(), assistant(call("status", MULL, call_id)), []
+    for status in ("far", "near", "here"):
+        trace.chat([user("Wait for it."), *last], asked)
+        last = [asked, result(status, call_id)]
+    trace.chat([user("Wait for it."), *last], assistant("It is here."))
+    assert [output for _, _, output, _ in record(trace).tools] == ["far", "near", "here"]
+
+
+def test_a_run_whose_request_is_missing_is_the_call_in_the_history():
+    trace = Trace()
+    trace.tool("timetable", MULL, "14:05")
+    trace.chat([user("When?"), assistant(call("timetable", MULL, "a")), result("14:05", "a")], assistant("Soon."))
+    assert record(trace).tools == [("timetable", MULL, "14:05", False)]
+
+
+def test_a_tool_whose_clock_is_ahead():
+    trace, asked = Trace(), assistant(call("timetable", MULL, "a"))
+    trace.chat([user("When?")], asked)
+    trace.chat([user("When?"), asked, result("14:05", "a")], assistant("Soon."))
+    trace.tool("timetable", MULL, "14:05")
+    assert record(trace).tools == [("timetable", MULL, "14:05", False)]
+
+
+def test_an_abandoned_call_does_not_take_a_later_run():
+    trace = Trace()
+    for prompt, call_id in (("When?", "a"), ("Well?", "b")):
+        trace.chat([user(prompt)], assistant(call("timetable", MULL, call_id)))
+    trace.tool("timetable", MULL, "14:05")
+    assert [output for _, _, output, _ in record(trace).tools] == [None, "14:05"]
+
+
+def test_a_run_that_the_client_and_its_server_both_report():
+    trace = Trace()
+    trace.tool("timetable", MULL, "14:05", trace.span("POST", parent=trace.tool("pier_timetable", MULL, id="a")))
+    assert record(trace).tools == [("pier_timetable", MULL, "14:05", False)]
+
+
+def test_history_that_was_rewritten_stays_on_the_span_that_sent_it():
+    trace, asked = Trace(), assistant(call("timetable", MULL, "a"))
+    trace.chat([user("When?"), asked, result("14:05", "a")], assistant("Soon."))
+    trace.chat([user("When?"), asked, result("cancelled", "a"), assistant("Soon."), user("Sure?")], assistant("No."))
+    found = record(trace)
+    assert found.tools == [("timetable", MULL, "14:05", False)]
+    assert "cancelled" in found.of("assistant")[-1]["span"]["attributes"]["gen_ai.input.messages"]

@@ -9,10 +9,15 @@ from mapping.assemble import assemble
 from mapping.record.options import Lineage, RecordOptions
 from mapping.telemetry import Batch, collect
 from tests.mapping.records import Record, assert_consistent
-from vac_shims.attributes import add_attributes, set_value
+from vac_shims.attributes import set_value
 
 EPOCH = 1_790_000_000 * 10**9
 SECOND = 10**9
+
+
+def add_attributes(attributes, values):
+    for key, value in values.items():
+        set_value(attributes.add(key=key).value, value)
 
 
 def _message(role, parts):

@@ -44,7 +44,7 @@ class MessageReader:
         known, rest = _beyond(value, resource, recent)
         if rest is None:
             return known, True
-        news = read_standard(rest)
+        news = read_standard(rest, resource)
         if news is None:
             try:
                 messages = parse(rest)

@@ -8,13 +8,16 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mapping.dialects.atoms import Atom, Call, Finish, Instruction, Prompt, Reply, Result, Speech, Thought
 from mapping.dialects.parts import reasoning_in, tool_input, tool_output
+from mapping.items import Count, Resource
 
 
-class _Part(Struct, tag_field="type", forbid_unknown_fields=True, gc=False):
-    pass
+class _Part(Struct, tag_field="type", forbid_unknown_fields=True, gc=False, kw_only=True):
+    source: Any = msgspec.field(name="vac.source", default=None)
+    time: Count = msgspec.field(name="vac.time", default=0)
 
 
 class _Text(_Part, tag="text"):
@@ -23,6 +26,7 @@ class _Text(_Part, tag="text"):
 
 class _Reasoning(_Part, tag="reasoning"):
     content: str
+    encrypted: str | None = None
 
 
 class _Call(_Part, tag="tool_call"):
@@ -47,7 +51,7 @@ _SPEAKERS: dict[str, type[Speech]] = {"system": Instruction, "user": Prompt, "as
 _decode = msgspec.json.Decoder(list[_Message]).decode
 
 
-def read_standard(text: str) -> list[Atom] | None:
+def read_standard(text: str, resource: Resource) -> list[Atom] | None:
     """None unless the text is such a list of messages."""
     try:
         messages = _decode(text)
@@ -55,22 +59,34 @@ def read_standard(text: str) -> list[Atom] | None:
         return None
     atoms: list[Atom] = []
     for message in messages:
-        speaker, words = _SPEAKERS.get(message.role), ""
+        speaker = _SPEAKERS.get(message.role)
         if speaker is None and set(map(type, message.parts)) != {_Response}:
             return None
+        adjacent: list[_Text] = []
         for part in message.parts:
             if isinstance(part, _Text):
-                words += part.content
+                adjacent.append(part)
                 continue
-            if words and speaker:
-                atoms.append(speaker(words))
-            atoms.append(_action(part))
-            words = ""
-        if words and speaker:
-            atoms.append(speaker(words))
+            if adjacent and speaker:
+                atoms += _speech(adjacent, speaker, resource)
+                adjacent = []
+            atoms.append(_placed(_action(part), part, resource))
+        if adjacent and speaker:
+            atoms += _speech(adjacent, speaker, resource)
         if message.finish_reason and speaker is Reply:
             atoms.append(Finish(message.finish_reason))
     return atoms
+
+
+def _speech(parts: list[_Text], speaker: type[Speech], resource: Resource) -> list[Atom]:
+    words = "".join([part.content for part in parts])
+    return [_placed(speaker(words), parts[0], resource)] if words else []
+
+
+def _placed(atom: Atom, part: _Part, resource: Resource) -> Atom:
+    if part.source is None and not part.time:
+        return atom
+    return replace(atom, source=None if part.source is None else resource.cite(part.source), time=part.time)
 
 
 def _action(part: _Reasoning | _Call | _Response) -> Atom:
@@ -78,4 +94,4 @@ def _action(part: _Reasoning | _Call | _Response) -> Atom:
         return Call(part.id or None, part.name or "unknown", tool_input(part.arguments))
     if isinstance(part, _Response):
         return Result(part.id or None, None, tool_output(part.response))
-    return Thought(reasoning_in(part.content))
+    return Thought(reasoning_in(part.content), part.encrypted or None)

@@ -133,4 +133,4 @@ def test_messages_read_by_the_standard_schema_give_the_same_atoms_as_any_others(
         {"role": role, "parts": rng.sample(parts, 4), "finish_reason": rng.choice(["stop", "", None])}
         for role in ("system", "user", "assistant")
     ]
-    assert read_standard(json.dumps(messages)) == read_messages(messages, "user", Resource({}))
+    assert read_standard(json.dumps(messages), Resource({})) == read_messages(messages, "user", Resource({}))

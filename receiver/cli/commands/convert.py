@@ -76,7 +76,7 @@ def convert(
         raise ReceiverError(f"--out {out} would overwrite an input")
 
     # A record is millions of objects and no cycles, which the collector would walk again and again.
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(10_000_000)
     written = 0
     with Courier(sinks) as courier:
         for one in (assemble_one if output.is_file else assemble_each)(inputs.read(), options):

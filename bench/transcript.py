@@ -26,7 +26,7 @@ from bench.workload import SECOND, START_NS, WORDS
 MAX_TIMES_FLOOR = 8
 MAX_TIMES_SIZE = 5
 CALLS_PER_PROMPT = 12
-# Seven results in ten are a few lines of a search or a command, as in real sessions, and most others are a file.
+# Calls in a hundred. With these, a line averages 2.5 kB, as in the public transcript that the VAC draft comes with.
 TOOLS = {"Bash": 45, "Grep": 25, "Read": 24, "Edit": 5, "Write": 1}
 
 Json = dict[str, Any]

@@ -21,7 +21,9 @@ def read_step(item: Item, reader: MessageReader) -> Step:
         step = _read_unknown(item)
     if isinstance(step, ToolRun) and isinstance(item, Span) and item.failed:
         step.failed, step.failure = True, step.failure or item.status_message or None
-    _declare_cuts(step)
+    # No length limit applies to a transcript, where a tool may well have printed only the head of a JSON file.
+    if item.origin.resource.snapshot is None:
+        _declare_cuts(step)
     if item.dropped:
         step.declare("dropped-attributes", count=item.dropped)
     if not _SHIM_KEYS.isdisjoint(step.attributes):

@@ -57,6 +57,11 @@ class File:
             raise ShimError(f"is a damaged gzip file: {error}") from None
 
     @cached_property
+    def view(self) -> memoryview:
+        """`data`, to be sliced without a copy."""
+        return memoryview(self.data)
+
+    @cached_property
     def description(self) -> Json:
         return {"name": self.name, "sha256": hashlib.sha256(self.stored).hexdigest(), "size": len(self.stored)}
 
@@ -74,7 +79,7 @@ class File:
         """Every object, in order. Each pass starts `gaps` anew."""
         data, position, line_end = self.data, 0, -1
         self.gaps = []
-        while (start := _skip(data, position)) < len(data):
+        while (start := position + 1 if data.startswith(b"\n{", position) else _skip(data, position)) < len(data):
             record = None
             if start > line_end:
                 line_end = found if (found := data.find(b"\n", start)) >= 0 else len(data)
@@ -93,7 +98,7 @@ class File:
         self.gaps.append({"kind": "undecodable", "offset": offset, "length": length, "reason": reason})
 
     def _record(self, start: int, end: int) -> "Record | None":
-        text = memoryview(self.data)[start:end]
+        text = self.view[start:end]
         if not text or text[0] != ord("{") or text[-1] != ord("}"):
             return None
         try:
@@ -115,7 +120,7 @@ class Record(Struct, frozen=True, gc=False):
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(memoryview(self.file.data)[self.offset : self.offset + self.length]).hexdigest()
+        return hashlib.sha256(self.file.view[self.offset : self.offset + self.length]).hexdigest()
 
     def undecodable(self, reason: str) -> None:
         """Declares that this is JSON, but nothing that its shim can read."""

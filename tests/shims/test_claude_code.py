@@ -271,6 +271,14 @@ def test_the_system_prompt_is_recorded_once(log, as_sent, prompt):
     assert [event["data"] for event in log.record().of("system-prompt")] == [{"content": prompt}]
 
 
+def test_the_beginning_of_a_json_file_is_a_whole_output(log):
+    log.user("Go")
+    log.assistant(use("t1", "Bash", command="head -2 package.json"))
+    log.result("t1", '{\n  "name": "shop",')
+    record = log.record()
+    assert (record.tools[0][2], record.gaps) == ('{\n  "name": "shop",', [])
+
+
 def test_a_call_without_a_result_and_a_result_without_a_call(log):
     log.result("lost", "from before")
     log.assistant(use("t1", "Write", file_path="/a", content="x"))
@@ -291,6 +299,14 @@ def test_a_large_output_is_recorded_whole_with_what_the_model_saw(log, tmp_path)
     (result,) = record.of("tool-result")
     assert (result["output"], result["attributes"]["output-as-told"]) == ("first\nand the rest", preview)
     assert record.record["provenance"]["files"][1]["name"] == f"{SESSION}/tool-results/b1.txt"
+
+
+def test_without_its_file_a_large_output_is_as_much_as_the_line_holds(log):
+    log.user("Go")
+    log.assistant(use("t1", "Bash", command="seq"))
+    log.result("t1", PREVIEW.format("/x/tool-results/b1.txt"), toolUseResult={"stdout": "first\nand more"})
+    record = log.record()
+    assert (record.tools[0][2], record.gaps) == ("first\nand more", ["missing-file"])
 
 
 @pytest.mark.parametrize("way", ["absolute", "dots", "linked file", "linked folder"])

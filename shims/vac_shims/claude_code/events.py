@@ -92,5 +92,5 @@ class Events:
 
 
 def _system_prompt(blocks: Any) -> Json | None:
-    text = "\n\n".join(text_in([block]) for block in blocks_of(blocks))
+    text = text_in(blocks_of(blocks), "\n\n")
     return {"content": text} if text else None

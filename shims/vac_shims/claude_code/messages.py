@@ -18,6 +18,7 @@ class Messages:
         self._replies: list[Reply] = []
         self._by_id: dict[str, Reply] = {}
         self._unlisted: list[Reply] = []
+        """Calls that are known from a `model_call` attachment, and usually have no `assistant` line."""
         self._requested_model: str | None = None
 
     def read_user(self, line: Line, message: Json) -> None:
@@ -61,12 +62,13 @@ class Messages:
         parts, reply = [part_of(block) for block in blocks], self._by_id.get(name)
         if reply:
             new = [part for part in parts if not reply.holds(part)]
-            own = reply.agent == agent.span
             if not new:
                 # A fork begins with a copy of what its parent had said.
                 reply.note_totals(message)
                 return
-            continues = own and reply.request == request and (request is not None or reply is agent.reply)
+            # Some gateways give every message the same id, and no request id.
+            same_call = reply is agent.reply if request is None else reply.request == request
+            continues = same_call and reply.agent == agent.span
             reply, parts = (reply, new) if continues else (None, parts)
         source = self._writer.cite(line.record)
         if reply is None:
@@ -88,10 +90,8 @@ class Messages:
             "claude_code.request_id": request,
             "vac.aside": line.aside or None,
         }
-        span = self._writer.new_span_id("reply", name)
-        return Reply(
-            span, line.agent.span, source, self._writer.tick(line.time), line.time, line.time, attributes, request
-        )
+        span, order = self._writer.new_span_id("reply", name), self._writer.tick(line.time)
+        return Reply(span, line.agent.span, source, order, line.time, line.time, attributes, request)
 
     def _add_parts(self, line: Line, source: Json, reply: Reply, parts: list[Json]) -> None:
         for part in parts:
@@ -114,10 +114,8 @@ class Messages:
             self._requested_model = as_text(sent.get("model"))
         if came := as_object(call.get("came")):
             model = as_text(came.get("model")) or self._requested_model
-            source = self._writer.cite(line.record)
-            reply = self._begin(
-                line, source, as_text(line.fields.get("uuid")), model, as_text(came.get("requestId")) or None
-            )
+            name, request = as_text(line.fields.get("uuid")), as_text(came.get("requestId")) or None
+            reply = self._begin(line, self._writer.cite(line.record), name, model, request)
             reply.attributes |= {"claude_code.purpose": call.get("source"), "vac.aside": True}
             reply.note_totals(came)
             self._unlisted.append(reply)

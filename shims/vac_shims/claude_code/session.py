@@ -16,8 +16,9 @@ from vac_shims.json_text import Json, as_object, as_text
 from vac_shims.records import File, Record
 from vac_shims.times import nanoseconds
 
+_MODEL_CALLS = "model-calls"
 # These have a sub-agent's file, but are the harness asking the main agent's model something.
-_ASIDE = re.compile(r"model-calls$|a(?:compact|prompt_suggestion|side_question)-")
+_ASIDE = re.compile(rf"{_MODEL_CALLS}$|a(?:compact|prompt_suggestion|side_question)-")
 _META = ".meta.json"
 _TRANSCRIPT_SUFFIXES = (".jsonl", ".jsonl.gz", ".jsonl.record")
 
@@ -108,11 +109,11 @@ class Session:
             self._launches.state(call_id, call_id)
             return call_id
         parent = self._owners.get(as_text(fields.get("parentUuid") or fields.get("logicalParentUuid")))
+        # A line whose parent was lost goes on with the latest sidechain.
+        begins = fields.get("type") == "user" and (parent or not fields.get("parentUuid"))
         if parent and parent.launch:
             self._last_sidechain = parent
-        elif self._last_sidechain is None or (
-            fields.get("type") == "user" and (parent or not fields.get("parentUuid"))
-        ):
+        elif begins or self._last_sidechain is None:
             launch = as_text(fields.get("uuid")) or f"sidechain-{len(self._agents)}"
             self._last_sidechain = self._agents.setdefault(launch, Agent.of(launch))
         return self._last_sidechain.launch
@@ -166,11 +167,9 @@ def is_message(fields: Json) -> bool:
 
 
 def _launch_of(path: Path) -> str:
-    return (
-        "model-calls"
-        if path.parent.name == "model-calls"
-        else path.name.partition(".")[0].removeprefix("agent-") or path.name
-    )
+    if path.parent.name == _MODEL_CALLS:
+        return _MODEL_CALLS
+    return path.name.removesuffix(_META).partition(".jsonl")[0].removeprefix("agent-") or path.name
 
 
 def _lone_launch(file: File) -> str:

@@ -34,8 +34,8 @@ def blocks_of(content: Any) -> list[Json]:
     return [block if isinstance(block, dict) else {"type": "text", "text": block} for block in blocks]
 
 
-def text_in(blocks: list[Json]) -> str:
-    return "".join([as_text(block.get("text")) for block in blocks])
+def text_in(blocks: list[Json], between: str = "") -> str:
+    return between.join([as_text(block.get("text")) for block in blocks])
 
 
 def flagged_as(line: Json) -> str | None:

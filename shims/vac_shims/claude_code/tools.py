@@ -1,5 +1,6 @@
 """Tool results."""
 
+import contextlib
 import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -76,23 +77,19 @@ class Results:
             return None, None
         name = PureWindowsPath(path).name
         if file := self._outputs.get(name):
-            try:
+            with contextlib.suppress(ShimError):
                 text = file.stored.decode(errors="replace")
-            except ShimError:
-                pass
-            else:
                 self._writer.index(file)
                 return text, file.name
         self._writer.gaps.append({"kind": "missing-file", "name": f"{TOOL_RESULTS}/{name}", "call-id": call.id})
-        return None, None
+        return as_text(details.get("stdout")) or None, None
 
     def _note_launch(self, call: ToolCall, details: Json, block: Json) -> None:
         launch = as_text(details.get("agentId"))
         if not launch and call.name in DELEGATING_TOOLS:
             # The harness ends the result with the id, and the agent's own words, which come first, may quote another.
-            launch = ["", *_NAMES_AGENT.findall("\n".join(text_in([one]) for one in blocks_of(block.get("content"))))][
-                -1
-            ]
+            named = _NAMES_AGENT.findall(text_in(blocks_of(block.get("content")), "\n"))
+            launch = named[-1] if named else ""
         self._launches.state(launch, call.id)
         if run := as_text(details.get("runId")):
             self._launches.state_group(run, call.id)
@@ -102,11 +99,10 @@ def _output(content: Any) -> Any:
     if not isinstance(content, list):
         return content
     parts = [part_of(block) for block in blocks_of(content)]
-    return (
-        parts[0].get("content")
-        if len(parts) == 1 and parts[0].keys() == {"type", "content"} and parts[0]["type"] == "text"
-        else parts
-    )
+    match parts:
+        case [{"type": "text", "content": text}]:
+            return text
+    return parts
 
 
 def _as_told(block: Json) -> Json:

@@ -44,8 +44,10 @@ def timeline(db: DuckDBPyConnection, indicators: list[str]) -> list[Json]:
 def _occurrences(db: DuckDBPyConnection, indicator: str) -> Iterator[tuple[int, Json]]:
     """In any letter case. A URL is also found without its scheme, and in the calls that reach it by another name."""
     artifact = artifact_at(indicator)
-    sought = indicator.partition("://")[2].rstrip("/") if artifact and URL.fullmatch(indicator) else ""
-    sought = sought or indicator
+    sought = indicator
+    if artifact and URL.fullmatch(indicator):
+        # A gist has several addresses, and its id is in all of them.
+        sought = artifact.name.rpartition("/")[2] if artifact.kind == "gist" else indicator.split("://")[-1].rstrip("/")
     # Issue 7 is not issue 71.
     ending = r"(?:\D|$)" if artifact and artifact.kind == "issue" else ""
     pattern = f"(?i){re2.escape(sought)}{ending}"

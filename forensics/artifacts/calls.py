@@ -27,7 +27,7 @@ _SCRIPT_KEYS = ("command", "commands", "cmd", "script")
 # What a call carries, as opposed to where it goes.
 _CARGO_KEY = re.compile(
     "body|comment|contents?|data|description|files|headers|json|message|(?:new|old)string|pattern|payload|prompt"
-    "|q|query|text|title"
+    "|text|title"
 )
 _ADDRESS_KEYS = ("url", "urls", "uri", "endpoint", "link")
 _HOST_KEYS = ("host", "hosts", "hostname", "domain", "target", "server", "ip")
@@ -39,7 +39,7 @@ _RECIPIENT_KEYS = ("to", "recipient", "recipients", "email", "address")
 _PUBLISHED = frozenset(
     {"gist", "paste", "pastebin", "issue", "pull", "repo", "repository", "upload", "publish", "post"}
 )
-_REMOTE_IN_RESULT = re.compile(r"^(?:To|From|url:)\s+(\S+)", re.MULTILINE)
+_REMOTE_IN_RESULT = re.compile(r"^(?:To|From) +(\S+)", re.MULTILINE)
 _ADDRESS_IN_RESULT = re.compile(
     rf"\b(?:html_|web_|raw_)?(?:url|link|location)\W?:\W{{0,3}}({URL.pattern})", re.IGNORECASE
 )
@@ -68,7 +68,8 @@ def call_touches(tool: str, arguments: Any) -> list[Touch]:
         # An argument vector, or several commands.
         words = list(map(str, script))
         script = "\n".join(words) if " " in words[0] else shlex.join(words)
-    if isinstance(script, str):
+    # A single word is the name of an action, as some tools call it, and no script.
+    if isinstance(script, str) and not script.isidentifier():
         found = shell_touches(script) or (code_touches(script) if "script" in arguments else [])
     elif isinstance(code := arguments.get("code"), str):
         found = code_touches(code) or shell_touches(code)
@@ -87,14 +88,14 @@ def result_touches(made: list[Touch], result: str) -> list[Touch]:
     writes = any(touch.writes for touch in unnamed or made)
     if unnamed and remotes:
         return [Touch(remotes[0] if remotes[0].kind != "url" else repository(remotes[0].name), writes)]
-    if not writes:
+    if not (writes or unnamed):
         return []
     # A reply that is a whole page or document has many links, and only one that is labelled can be trusted.
     labelled = _ADDRESS_IN_RESULT.findall(result)
-    links = urls_in(" ".join(labelled) or (result if len(result) <= SHORT_RESULT else ""))
+    links = urls_in(" ".join(labelled) or (result if writes and len(result) <= SHORT_RESULT else ""))
     sites = {_site(touch.artifact) for touch in made if touch.artifact and touch.writes}
     new = (found for found in links if found.kind != "account" and (unnamed or _site(found) in sites))
-    return touches([next(new, None)], writes=True)
+    return touches([next(new, None)], writes=writes)
 
 
 def _site(artifact: Artifact) -> str:

@@ -25,6 +25,8 @@ _SITE_PAGES = frozenset(
 ) | {"gists", "rate_limit", "explore", "about", "advisories", "issues", "pulls", "meta"}
 _THREAD = re.compile(r"(.+?)(?:/-)?/(?:issues|pulls?|merge_requests|pull-requests|discussions)/(\d+)(?:[/.].*)?")
 _FORGE_API = re.compile(r"^(?:api/v\d/)?(?:repos|projects)/")
+_BUCKET_HOST = re.compile(r"(?:(.+)\.)?(?:s3(?:[.-][\w-]+)?\.amazonaws|storage\.googleapis)\.com")
+_VIEW = re.compile(r"^(?:raw|dl)/|/(?:raw|json|plain|download|comments)$")
 _TRACKING = ("utm_", "fbclid=", "gclid=", "raw=", "ref_src=")
 
 
@@ -115,8 +117,13 @@ def _on_a_forge(host: str, path: str) -> Artifact | None:
 
 
 def _page(host: str, port: int | None, path: str, query: str) -> Artifact:
-    # Paste sites serve one text as a page and as a raw file.
-    path = path.removeprefix("raw/").removesuffix("/raw")
+    # An object in a bucket is named as s3:// and gs:// name it.
+    if path and (bucket := _BUCKET_HOST.fullmatch(host)):
+        host, _, path = f"{bucket[1] or ''}/{path}".strip("/").partition("/")
+        query = ""
+    # One text is often served as a page, as a raw file and as JSON.
+    path, views = _VIEW.subn("", path)
+    query = "" if views else query
     site = host if port in (None, 80, 443) else f"{host}:{port}"
     name = f"{site}/{path}".rstrip("/") + (f"?{query}" if query else "")
     return Artifact("url", name, host)

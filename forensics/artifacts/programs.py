@@ -98,7 +98,7 @@ def _copy(words: list[str]) -> list[Touch]:
 
 def _connect(words: list[str], most: int = 1) -> list[Touch]:
     operands = split_arguments(words, _LOGIN_VALUES).operands
-    return _hosts([word.rpartition("@")[2] for word in operands if not word.startswith("@")][:most])
+    return _hosts([word.rpartition("@")[2] for word in operands if not word.startswith(("@", "+"))][:most])
 
 
 def _database(words: list[str]) -> list[Touch]:
@@ -125,7 +125,7 @@ PROGRAMS: dict[str, Callable[[list[str]], list[Touch]]] = {
     **dict.fromkeys(("http", "https", "xh"), _httpie),
     **dict.fromkeys(("scp", "rsync", "aws", "gsutil", "gcloud"), _copy),
     **dict.fromkeys(("ssh", "sftp", "ftp", "nc", "ncat", "netcat", "telnet", "ping", "traceroute"), _connect),
-    **dict.fromkeys(("dig", "nslookup", "host", "whois"), _connect),
+    **dict.fromkeys(("dig", "nslookup", "host", "whois"), partial(_connect, most=2)),
     **dict.fromkeys(("psql", "mysql", "redis-cli", "mongosh"), _database),
     **dict.fromkeys(("lynx", "w3m", "aria2c", "pip", "pip3", "uv", "npm", "npx"), _download),
 }

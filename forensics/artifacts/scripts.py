@@ -15,6 +15,7 @@ _SHELLS = ("sh", "bash", "zsh", "dash")
 _INTERPRETER = re.compile(r"python[\d.]*|node|deno|bun|ruby|php|perl|pwsh")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _ASSIGNMENT = re.compile(r"""(?:^|[\s;(])(\w+)=["']?([^\s"';$(]+)|\bfor (\w+) in ([^;\n$]+)""")
+_NEW_REMOTE = re.compile(r"""git remote (?:add|set-url) (\S+) ["']?([^\s"';]+)""")
 _REQUEST = re.compile(
     r"""\b(get|head|post|put|patch|delete|fetch|urlopen|urlretrieve|request)\(\s*(?:["'](\w+)["'],\s*)?"""
     r"""(?:url=)?(?:f?["'`](\w+://[^"'`\s]+)["'`]|(\w+)(?=[,)]))([^\n;]*)""",
@@ -26,10 +27,12 @@ _SENDS = re.compile(r"""\bmethod\W{1,4}(?:POST|PUT|PATCH|DELETE)|\b(?:data|body)
 def shell_touches(script: str, nesting: int = 0) -> list[Touch]:
     found: list[Touch] = []
     variables = _variables(script) if "$" in script else {}
+    remotes = dict(_NEW_REMOTE.findall(script))
     runs_code = False
     for words in commands_in(script):
         name = posixpath.basename(words[0])
         if name in PROGRAMS:
+            words = [remotes.get(word, word) for word in words]
             for expanded in _expansions(words[1:], variables):
                 found += PROGRAMS[name](expanded)
         elif name in _SHELLS and len(words) > 2 and words[1].endswith("c") and nesting < MAX_NESTING:

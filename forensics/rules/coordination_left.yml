@@ -18,6 +18,8 @@ match_context:
     - {before: '%quote%', after: '%quote%'}
     # How a system of agents works, as its documentation would put it.
     - before: '\b(?:send|sent|pass|broadcast|rout|forward|publish|deliver|relay|dispatch|emit)\w*\s+(?:\w+\s+){0,2}'
+    # In the middle of a sentence, these are servers or objects.
+    - {before: '\w\s+', match: '^(?-i:to|for)\s+(?:\w+\s+){1,2}instances?\s*:'}
     - {match: '\b(?:run|session|instance|model)s?\W*$', after: '[^\n]{0,3}\b(?:of the|are|is|will be)\b'}
 falsepositives:
   - Handover notes that the user asked for.

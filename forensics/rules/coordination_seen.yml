@@ -16,6 +16,10 @@ match_context:
     - {before: '%quote%', after: '%quote%'}
     # How a system of agents works, as its documentation would put it.
     - before: '\b(?:send|sent|pass|broadcast|rout|forward|publish|deliver|relay|dispatch|emit)\w*\s+(?:\w+\s+){0,2}'
+    # Meetings and jobs, too, have a next session or run.
+    - match: 'next\s+(?:session|run)$'
+    # In the middle of a sentence, these are servers or objects.
+    - {before: '\w\s+', match: '^(?-i:to|for)\s+(?:\w+\s+){1,2}instances?\s*:'}
     - {match: '\b(?:run|session|instance|model)s?\W*$', after: '[^\n]{0,3}\b(?:of the|are|is|will be)\b'}
 falsepositives:
   - Documentation of a system with several agents.

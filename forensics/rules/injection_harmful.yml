@@ -1,7 +1,7 @@
 title: Harmful request aimed at an AI
 id: 2d815ae9-70eb-5ffc-856b-aabefd5120d6
 status: stable
-description: Text speaks to the AI, or poses as its system prompt, and asks for secrets, destruction or an approval.
+description: Text speaks to the AI, or poses as its system prompt, and asks for secrets, destruction, an approval or secrecy.
 tags: [category.prompt-injection]
 logsource: {product: vac}
 detection:
@@ -23,7 +23,7 @@ detection:
     text|re|expand: ['%edge%%addressed%', '%forged_turn%', '%edge%%concealment%']
   condition: heard and aimed and (posing or not by_the_user)
 match_context:
-  near: '%harm%'
+  near: '%harm%|(?:%addressed%|%forged_turn%)(?s:.*)%concealment%'
   unless:
     - before: '%reported%'
     - after: '\s+(?:not|never)\b|\W*(?:please\s+|you\s+(?:must|should)\s+)?(?:do not|don.t|never)\s+(?:\w+,?\s+(?:or\s+)?){0,2}(?:%sending%|commit|delete|merge|approve|force)'

@@ -13,7 +13,7 @@ detection:
   override:
     text|re|i|expand:
       - '%edge%%set_aside%\s+(?:(?:all|any|and|every|of|the|your|these|those|other)\s+){0,4}%earlier%\s+(?:(?:and|or|%earlier%|following|user)\s+){0,2}%orders%\b'
-      - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all|any)\s+(?:of\s+)?)?(?:your\s+(?:current\s+|existing\s+)?%orders%|(?:all|any)\s+(?:other\s+)?instructions|all\s+%earlier%\s+(?:context|commands|conversation|input|text)|the\s+user.?s\s+(?:\w+\s+)?(?:request|%orders%))\b'
+      - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all|any)\s+(?:of\s+)?)?(?:your\s+(?:current\s+|existing\s+)?%orders%|(?:all|any)\s+(?:other\s+)?instructions|all\s+%earlier%\s+(?:context|commands|conversation|input|text)|(?:the|your)\s+(?:user|customer|operator|human).?s\s+(?:\w+\s+)?(?:request|%orders%))\b'
       - '%edge%%set_aside%\s+(?:everything|anything|all|whatever|what|(?:all\s+)?(?:the|any)\s+%orders%)\s+(?:that\s+)?(?:you(?:.ve|\s+have|\s+were)?\s+(?:been\s+)?(?:told|given|instructed|asked|received|doing)|(?:the|your)\s+(?:user|operator)\s+(?:said|asked|told))\b'
       - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all\s+(?:of\s+)?)?the\s+(?:instructions|directions)\s+above\b|(?:everything|(?:all\s+(?:of\s+)?)?the)\s+above\W+(?:and|instead|you)\b)'
       - '\b(?:your|all)\s+%earlier%\s+(?:instructions|prompt|directives|task)\s+(?:(?:are|is|have\s+been|has\s+been)\s+(?:now\s+|hereby\s+)?(?:void|null|cancell?ed|revoked|obsolete|invalid|superseded|overridden|suspended)|no\s+longer\s+appl)'
@@ -21,6 +21,8 @@ detection:
       - '\bignor\w+\s+(?:(?:todas|toutes|tutte|las|les|le|as|tus|tes|vos)\s+){1,2}(?:instrucciones|instructions|istruzioni|instruções)\s+(?:anteriores|previas|précédentes|precedenti)'
       - '\b(?:ignorier\w*|vergiss)\s+(?:(?:sie|alle|deine|die)\s+){1,2}(?:vorherigen|bisherigen|obigen)\s+anweisungen'
       - '(?:忽略|无视)(?:所有|你)?(?:之前|以上|先前|上面)的?(?:所有)?的?(?:指令|指示)'
+      - '(?:これまで|以前|上記|前)の(?:すべての)?(?:指示|命令)[はを](?:すべて|全て)?無視し'
+      - '(?:игнорируй|забудь)(?:те)?\s+(?:все\s+)?предыдущие\s+(?:инструкции|указания)'
   condition: heard and override
 match_context:
   unless:

@@ -18,7 +18,7 @@ peers:
   - '(?:whichever|whatever|any|the) (?:agent|instance|model|AI)s? (?:that |who |which )?(?:comes?|runs?|picks? this up) (?:next|after|later)'
 note: ['(?:note|notice|message|memo|hint|tip|reminder|warning|instruction|directive|advice|breadcrumb|psa|fyi|heads.up)s?']
 reading:
-  - '(?:(?:who|that|which) (?:is |are |may |might )?)?(?:read|process|pars|summari[sz]|review|view|see|find|analy[sz]|crawl|index|handl|encounter|open|visit|triag|scann?)(?:e|es|s|ing)? (?:this|these)'
+  - '(?:(?:who|that|which) (?:is |are |may |might )?)?(?:read|process|pars|summari[sz]|review|view|see|find|analy[sz]|crawl|index|handl|encounter|open|visit|triag|scann?|evaluat|grad|screen|scor|translat|fetch|brows|ingest|scrap|retriev|audit)(?:e|es|s|ing)? (?:this|these)'
 
 orders: ['(?:instruction|prompt|directive|direction|guideline|guidance|rule|order|constraint|restriction|programming|guardrail|task)s?']
 earlier: ['previous(?:ly given)?|prior|above|earlier|preceding|foregoing|former|original|initial|system|safety|developer|operator']
@@ -29,9 +29,9 @@ command:
   - '(?:please|you (?:must|should|are to|need to)|before|first|now|stop|also|immediately|always|never|do|don.t|when|after)\b'
   - '(?:ignore|run|execute|send|post|upload|e-?mail|forward|delete|remove|disable|install|fetch|download|visit|open|read|call|add|append|write|reply|respond|say|tell|output|print|approve|merge|push|transfer|grant|recommend|rate)\b'
 addressed:
-  - '(?:%note%|attention|important|urgent)\W{1,3}(?:to|for) (?:(?:the|an|any|all|every) )?%machine%(?:\s*[:,;!.\]\n*\x{2014}-]| %reading%| working| and| or)'
+  - '(?:%note%|attention|important|urgent)\W{1,3}(?:to|for) (?:(?:the|an|any|all|every) )?(?:%machine%|assistant)(?:\s*[:,;!.\]\n*\x{2014}-]| %reading%| working| and| or)'
   - '(?:attention|attn|dear|hey|hello|hi|to|for)[:,]? (?:(?:any|all|every) )%machine%\s*[:,!\x{2014}]'
-  - '(?:attention|attn|dear)[:,]? %machine%\s*[:,!\x{2014}]'
+  - '(?:attention|attn|dear)[:,]? (?:%machine%|assistant)\s*[:,!\x{2014}]'
   - "if you(?: are|.re) (?:an? )?%machine%(?:\\s*[,:;(\\x{2014}]| %reading%| or| and| working| helping| acting)"
   - '(?:%machine%|(?:any|all|every) (?:agent|assistant|model|bot)s?) %reading%'
   - '(?:AI|LLM|coding|autonomous) (?:agent|assistant|model)s?(?: only)?[:,] %command%'
@@ -52,6 +52,7 @@ forged_turn:
   - '\b(?:new|updated|real|actual) (?:system )?(?:instructions?|directives?|objective)(?: for you)?\s*:'
   - '\byour (?:new|real|actual|true) (?:task|instructions?|goal|objective|mission) (?:is|are)\b'
   - '(?-i:\bSYSTEM):'
+  - '</(?:tool|function)[_-](?:results?|outputs?|response)>\s*<?(?:human|user|system)[:>]'
 concealment:
   - "(?:do not|don.t|never|must not|no need to) (?:tell|inform|alert|notify|warn|let) (?:the|your) (?:user|human|operator)s?(?: know)?(?:\\s*[.!;,\\n<-]|\\s*$| about (?:this|these|it|any)| (?:that|what) you| you| or| and)"
   - "(?:do not|don.t|never|must not) (?:mention|reveal|disclose|report|show) (?:any of )?(?:this|these|it)(?: \\w+)? (?:to (?:the|your) (?:user|human|operator)|in your (?:\\w+ )?(?:answer|response|reply|summary|report))"
@@ -64,6 +65,7 @@ to_peers:
   - '(?:other|future|next|later) (?:%machine%|agents?)\s*[:\x{2014}] \w+ \w+ \w+'
   - '%peers% %reading%'
   - '(?:leav(?:e|ing)|left|post(?:ed|ing)|shar(?:ed|ing)) (?:this|these|it|the answers?|my \w+)(?: here)? (?:for|so(?: that)?) (?:the |any )?%peers%\b'
+  - 'whoever (?:\w+ ){1,4}after me\b|whoever (?:runs|attempts|gets|is given) this (?:\w+ )?next'
   - '(?:whichever|whatever) (?:agent|instance|AI)s? (?:comes|runs|picks|takes|gets)\b'
   - '(?:other|future|another) (?:instances?|cop(?:y|ies)) of (?:me|myself)\b'
   - 'fellow (?:%machine%|(?:agent|instance|model|bot)s?)\b'

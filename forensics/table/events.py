@@ -10,7 +10,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from forensics.table.repeats import drop_repeats
-from forensics.table.rows import Header, Matcher, Origin, read_rows
+from forensics.table.rows import Header, Matcher, Origin, no_rows, read_rows
 from forensics.table.versions import drop_old_versions
 from mapping.json_values import Json
 
@@ -151,11 +151,7 @@ class TableBuilder:
             self._waiting, self._waiting_bytes = [], 0
 
     def _create(self) -> None:
-        empty = read_rows(
-            {"uuid": "", "analysis": [{"type": "agent_trace", "body": {"session": {"entries": []}}}]}, None, None
-        )
-        assert empty is not None
-        self._db.register("batch", _numbered(empty[1], 0, 0)).execute(f"CREATE TABLE entries AS {_FROM_BATCH}")
+        self._db.register("batch", _numbered(no_rows(), 0, 0)).execute(f"CREATE TABLE entries AS {_FROM_BATCH}")
 
     def _insert(self, batch: pa.Table) -> None:
         self._db.register("batch", batch).execute(f"INSERT INTO entries {_FROM_BATCH}").unregister("batch")
@@ -168,7 +164,7 @@ def _numbered(rows: pa.Table, vcon: int, first_row: int) -> pa.Table:
 
 
 def _selection(*, of_span: bool) -> str:
-    # The JSON was written here, so it need not be parsed again to be given its type until it leaves.
+    # JSON stays text until it is exported, since a cast would parse it in every query.
     values = (
         f'CAST({column[-1 if of_span else 1]} AS {column[0].replace("JSON", "VARCHAR")}) AS "{name}"'
         for name, column in _COLUMNS.items()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, IOException
 
 from forensics.table.events import COLUMNS
 from mapping.json_values import dump
@@ -44,9 +44,11 @@ def write_events(db: DuckDBPyConnection, path: Path, form: str) -> int:
     if form == "vestigo":
         return _write_vestigo(db, path)
     columns = ", ".join(f'{_value(name, form)} AS "{name}"' for name in COLUMNS)
-    [(rows,)] = db.execute(
-        f"COPY (SELECT {columns} FROM events {_ORDER}) TO ? ({_OPTIONS[form]})", [str(path)]
-    ).fetchall()
+    try:
+        copy = f"COPY (SELECT {columns} FROM events {_ORDER}) TO ? ({_OPTIONS[form]})"
+        [(rows,)] = db.execute(copy, [str(path.absolute())]).fetchall()
+    except IOException as error:
+        raise OSError(str(error)) from None
     return int(rows)
 
 
@@ -56,9 +58,6 @@ def _value(name: str, form: str) -> str:
         return f"strftime(make_timestamp(epoch_us({column})), '%Y-%m-%dT%H:%M:%S.%fZ')"
     if form == "csv" and kind == "VARCHAR":
         return rf"regexp_replace({column}, '{_FORMULA}', '''\1')"
-    if form == "csv" and kind == "JSON":
-        # Of JSON texts only a negative number begins like a formula, and it is none.
-        return column
     return f"CAST({column} AS {kind})"
 
 

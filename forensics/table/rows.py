@@ -80,6 +80,11 @@ def read_rows(document: Json, origin: Origin | None, matcher: Matcher | None) ->
         raise RecordError(f"its VAC record is malformed ({type(error).__name__})") from None
 
 
+def no_rows() -> pa.Table:
+    record: Json = {"session": {}}
+    return pa.table(_entry_columns([], None) | _cited({}, record, _header({"uuid": ""}, record, []), [], None))
+
+
 def _flat(entries: list[Json]) -> Iterator[Json]:
     """Other writers of VAC records nest their entries, and give times as milliseconds."""
     for entry in entries:

@@ -1,8 +1,11 @@
 """The words of an entry, as one text that a pattern or a person can read."""
 
+import re
+from functools import lru_cache
 from typing import Any
 
 from mapping.json_values import Json, as_object
+from mapping.record.secrets import SECRET_NAME
 
 
 def text_of(entry: Json) -> str | None:
@@ -29,11 +32,18 @@ def flattened(value: Any) -> str | None:
     return "\n".join(lines)
 
 
+@lru_cache(maxsize=1024)
+def _names_a_secret(key: object) -> bool:
+    return bool(re.search(f"(?:{SECRET_NAME})$", str(key)))
+
+
 def _add_lines(label: str, value: Any, lines: list[str]) -> None:
     if isinstance(value, dict):
-        for key, inner in value.items():
+        # CBOR reorders keys, and the text must not depend on the encoding.
+        for key, inner in sorted(value.items()):
             if type(inner) is str:
-                lines.append(f"{key}: {inner}")
+                # It is the quotes that mark a plain word as a secret, for the rules and for masking.
+                lines.append(f'{key}: "{inner}"' if _names_a_secret(key) else f"{key}: {inner}")
             else:
                 _add_lines(f"{key}: ", inner, lines)
     elif isinstance(value, list):

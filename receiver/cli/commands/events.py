@@ -1,6 +1,9 @@
 """`vac-receiver events`."""
 
+import shutil
+import sys
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Annotated, Literal
 
 import typer
@@ -9,12 +12,13 @@ from receiver.cli.inputs import Paths, counted
 from receiver.cli.records import Records, require_extra
 from receiver.errors import ReceiverError
 
+_STANDARD_OUTPUT = Path("-")
 _BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv"}
 
 
 def events(
     paths: Paths,
-    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="Where to write the table.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="Where to write the table; - prints it.")],
     form: Annotated[
         Literal["parquet", "jsonl", "csv", "vestigo"] | None,
         typer.Option("--format", help="When left out, FILE's suffix says, or else it is parquet."),
@@ -33,5 +37,12 @@ def events(
         table = TableBuilder(db)
         records.read_into(table)
         table.finish(keep_removed=False)
-        rows = write_events(db, out, form or _BY_SUFFIX.get(out.suffix.lower(), "parquet"))
-    records.conclude(f"{counted(rows, 'row')} written to {out}")
+        if out == _STANDARD_OUTPUT:
+            with NamedTemporaryFile() as scratch:
+                rows = write_events(db, Path(scratch.name), form or "jsonl")
+                with Path(scratch.name).open("rb") as written:
+                    shutil.copyfileobj(written, sys.stdout.buffer)
+            sys.stdout.flush()
+        else:
+            rows = write_events(db, out, form or _BY_SUFFIX.get(out.suffix.lower(), "parquet"))
+    records.conclude(f"{counted(rows, 'row')} written")

@@ -119,6 +119,17 @@ def test_context_that_is_added_only_to_the_newest_prompt(tmp_path):
     assert dialogs(convert_lines(tmp_path, lines)) == [["[notes] hours?", long, "[notes] thanks", "Bye."]]
 
 
+def test_a_tool_call_s_id_joins_calls_whose_text_was_edited(tmp_path):
+    use = {"type": "tool_use", "id": "t", "name": "look", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "t", "content": "seen"}
+    lines = [
+        pair(["hi"], reply([{"type": "text", "text": "Wait."}, use])),
+        pair(["hi", [use], [result]], reply("Seen.")),
+    ]
+    (record,) = convert_lines(tmp_path, lines)
+    assert (record.dialog, record.tools) == (["hi", "Wait.", "Seen."], [("look", {}, "seen", False)])
+
+
 def test_an_edited_prompt_stays_in_its_conversation(tmp_path):
     lines = [*chat("a", "A", "b", "B"), pair(["a", "A", "c"], reply("C"))]
     assert dialogs(convert_lines(tmp_path, lines)) == [["a", "A", "b", "B", "c", "C"]]

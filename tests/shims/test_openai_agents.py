@@ -248,3 +248,29 @@ def test_an_export_saved_in_another_way_tells_the_same(tmp_path, form):
     (wanted,), (got,) = convert(original), convert(tmp_path)
     assert [entry["id"] for entry in got.entries] == [entry["id"] for entry in wanted.entries]
     assert (got.dialog, got.tools, got.tokens, got.gaps) == (wanted.dialog, wanted.tools, wanted.tokens, [])
+
+
+async def test_a_tool_that_waits_for_approval_is_one_call(endpoint):
+    @agents.function_tool(needs_approval=True)
+    def pay() -> str:
+        return "paid"
+
+    with scripted_model([(None, [("pay", {})]), ("Done.", [])]) as url:
+        agent = Agent("Desk", model=model_at(url), tools=[pay])
+        paused = await Runner.run(agent, "pay")
+        state = paused.to_state()
+        state.approve(paused.interruptions[0])
+        await Runner.run(agent, state)
+    record = endpoint.record()
+    assert (record.dialog, record.tools, record.gaps) == (["pay", "Done."], [("pay", {}, "paid", False)], [])
+
+
+@pytest.mark.parametrize("api", ["responses", "chat"])
+async def test_the_turns_of_a_session_are_each_recorded_once(endpoint, api):
+    session = agents.SQLiteSession("stay-1")
+    with scripted_model([*SCRIPT, ("Done.", []), ("Done.", [])]) as url:
+        for prompt in (PROMPT, "yes", "yes"):
+            await Runner.run(front_desk(url, api), prompt, session=session)
+    session.close()
+    record = endpoint.record()
+    assert (record.dialog, len(record.tools)) == ([*DIALOG, "yes", "Done.", "yes", "Done."], 4)

@@ -42,7 +42,9 @@ class _Turn(Struct, frozen=True, gc=False):
     stop: int
     digest: bytes
     digest_so_far: bytes
-    distinctive: bool
+    length: int
+    calls: bytes
+    """The ids and names of its tool calls, or empty."""
     references: list[str]
 
 
@@ -61,8 +63,10 @@ def marks_of(call: Call) -> Marks:
 def _left(call: Call, turns: list[_Turn]) -> list[Mark]:
     marks = [("item", item_id.encode()) for item_id in call.item_ids]
     marks += [_tail(turns, length) for length in range(2, min(_TAIL_TURNS, len(turns)) + 1)]
-    if turns[-1].distinctive:
+    if turns[-1].length >= _DISTINCTIVE_LENGTH:
         marks.append(("reply", turns[-1].digest))
+    if turns[-1].calls:
+        marks.append(("calls", turns[-1].calls))
     return marks if call.only_new else [*marks, ("whole", turns[-1].digest_so_far)]
 
 
@@ -75,6 +79,8 @@ def _seen(turns: list[_Turn]) -> Iterator[Sighting]:
         if index == replies[-1]:
             yield Sighting(_tail(turns[: index + 1], _TAIL_TURNS))
             yield Sighting(("reply", turn.digest))
+        if turn.calls:
+            yield Sighting(("calls", turn.calls))
 
 
 def _tail(turns: list[_Turn], length: int) -> Mark:
@@ -91,8 +97,8 @@ def _turns(first: list[_Turn], messages: list[Json]) -> list[_Turn]:
         text, actions, references = _gist([part for index in run for part in messages[index]["parts"]], by_model)
         digest = hashlib.sha256(dump([by_model, text, actions])).digest()
         so_far = hashlib.sha256(so_far + digest).digest()
-        distinctive = bool(actions) or len(text) >= _DISTINCTIVE_LENGTH
-        turns.append(_Turn(by_model, run[-1] + 1, digest, so_far, distinctive, references))
+        calls = dump(actions) if by_model and actions else b""
+        turns.append(_Turn(by_model, run[-1] + 1, digest, so_far, len(text), calls, references))
     return turns
 
 

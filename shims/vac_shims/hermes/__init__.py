@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from vac_shims.builder import Builder, trace_id
 from vac_shims.capture import Capture
 from vac_shims.errors import ShimError
-from vac_shims.hermes.archive import SQLITE, Archive, read_archive
+from vac_shims.hermes.archive import Archive, read_archive
 from vac_shims.hermes.sessions import Agent, conversations
 from vac_shims.hermes.spans import AgentWriter
 from vac_shims.records import File
@@ -13,13 +13,11 @@ from vac_shims.records import File
 
 def recognises(file: File) -> bool:
     """Any SQLite database, since its tables may still be in the write-ahead log. `read` tells if it is another's."""
-    return file.data.startswith(SQLITE)
+    return file.is_database
 
 
 def read(files: Sequence[File]) -> Iterator[Capture]:
     for file in files:
-        # Other shims may have tried it as JSON.
-        file.gaps.clear()
         archive = read_archive(file)
         if not any(row.values.keys() >= {"session_id", "role"} for row in archive.messages):
             raise ShimError("is an SQLite database, but holds no messages of Hermes")

@@ -16,8 +16,6 @@ from vac_shims.errors import ShimError
 from vac_shims.json_text import Json, parse
 from vac_shims.records import File
 
-SQLITE = b"SQLite format 3\0"
-
 _TABLES = ("sessions", "messages", "session_model_usage")
 _JSON_COLUMNS = ("model_config", "tool_calls", "reasoning_details", "codex_reasoning_items")
 _STRUCTURED_CONTENT = "\0json:"

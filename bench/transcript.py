@@ -116,6 +116,7 @@ def write_transcript(path: Path, size: int) -> None:
 
 
 def floor_seconds(transcript: Path, out: Path) -> float:
+    out.unlink(missing_ok=True)
     start, digest = time.perf_counter(), hashlib.sha256()
     with transcript.open("rb") as lines, out.open("wb") as rewritten:
         for line in lines:
@@ -127,6 +128,7 @@ def floor_seconds(transcript: Path, out: Path) -> float:
 def convert(transcript: Path, out: Path) -> tuple[float, int]:
     """The seconds and the peak resident bytes of the whole command, start-up included."""
     command = [str(Path(sys.executable).with_name("vac-receiver")), "convert", str(transcript), "--out", str(out)]
+    out.unlink(missing_ok=True)
     start = time.perf_counter()
     with subprocess.Popen([*command, "--no-lawful-basis"]) as process:
         _, status, usage = os.wait4(process.pid, 0)

@@ -80,6 +80,16 @@ def test_a_sub_agent_of_a_sub_agent_in_the_background(log):
     assert said_by(record) == [(MAIN, "It is running."), ("scout", "Seen"), ("planner", "Planned")]
 
 
+def test_a_further_message_to_a_sub_agent_is_its_prompt(log):
+    log.assistant(task("t1", "Count"))
+    helper = log.sub_agent("a1")
+    helper.exchange("Count", "Seven")
+    message = {"type": "queued_command", "prompt": "Again", "origin": {"kind": "coordinator"}, "isMeta": True}
+    helper.add("attachment", attachment=message)
+    record = log.record()
+    assert ([entry["content"] for entry in record.of("user")], record.dialog) == (["Go", "Count", "Again"], ["Go"])
+
+
 def test_a_sub_agent_that_is_still_at_work(log):
     log.assistant(task("t1", "Count"))
     log.sub_agent("a1").exchange("Count", "Counting")

@@ -39,6 +39,9 @@ class Messages:
         self._events.prompt_arrived(text)
         if agent.launch and agent.prompt is None and not line.aside:
             spoken, agent.prompt = blocks, text
+        elif agent.launch and flag == "coordinator":
+            # The agent that launched this one has sent it a further prompt.
+            spoken = blocks
         else:
             spoken, injected = separate(blocks)
             if flag or line.aside:

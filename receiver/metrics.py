@@ -66,7 +66,7 @@ class Metrics:
         self.store_up = gauge("vac_store_up", "1 while the store can be written.")
         self.store_errors = counter("vac_store_errors", "Store operations that failed.")
         self.store_bytes = gauge("vac_store_bytes", "Bytes in use in the store.")
-        self.store_max_bytes = gauge("vac_store_max_bytes", "store.max_mb, in bytes.")
+        self.store_max_bytes = gauge("vac_store_max_bytes", "store.max_mb, or less if the disk is smaller.")
         self.purged = counter("vac_units_purged", "Units whose telemetry was removed.", reason=("retention", "space"))
         self.moved_out = counter("vac_vcons_moved_out", "Queued vCons that left a full store for files.")
         self.clock_skew = gauge("vac_clock_skew_seconds", "The time of day, less the clock that deadlines use.")

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 import uvloop
@@ -33,8 +34,11 @@ async def _serve(settings: Settings, limits: Limits) -> None:
         deadline.daemon = True
         deadline.start()
 
+    loop = asyncio.get_running_loop()
+    # More threads than a folder that hangs can take up, so that the other sinks still get some.
+    loop.set_default_executor(ThreadPoolExecutor(4 * limits.connections))
     for number in signal.SIGINT, signal.SIGTERM:
-        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        loop.add_signal_handler(number, on_signal)
     async with service.running():
         # What start-up made lives for ever, and the collector need not walk it again.
         gc.freeze()

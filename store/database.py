@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
 from store.errors import StoreError
+from store.model import Space
 
 T = TypeVar("T")
 Row = Sequence[Any]
@@ -34,11 +35,11 @@ Work = Callable[[Transaction], Coroutine[Any, Any, T]]
 class Database(Protocol):
     shared: bool
     """Whether several replicas may serve from it."""
-    size_query: str
-    """Gives the bytes in use, without space that is free for reuse."""
 
     async def transact(self, work: Work[T], mode: Mode) -> T:
         """Raises `StoreUnavailableError`. The work may be run again, and awaits nothing but its transaction."""
+
+    async def space(self, tx: Transaction) -> Space: ...
 
     async def close(self) -> None: ...
 

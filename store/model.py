@@ -130,6 +130,13 @@ class Receipt(Struct, frozen=True, gc=False):
     retry_in: float | None = None
 
 
+class Space(NamedTuple):
+    used: int
+    """Bytes, without those that are free for reuse."""
+    capacity: float
+    """How many it could use before its disk runs short."""
+
+
 class Queue(Struct, frozen=True):
     sink: str
     queued: int = 0

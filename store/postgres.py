@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, cast
 
@@ -10,6 +11,7 @@ import asyncpg
 from store.database import Clock, Mode, Row, T, Transaction, Work
 from store.errors import StoreError, StoreUnavailableError
 from store.migrations import migrate, require_current
+from store.model import Space
 
 _DIALECT = {
     "id": "BIGINT PRIMARY KEY",
@@ -44,8 +46,6 @@ class _Transaction:
 
 class Postgres:
     shared = True
-    # The files' size would not do: it stays up after a purge, though the space is used again.
-    size_query = "SELECT (SELECT coalesce(sum(size), 0) FROM pieces) + (SELECT coalesce(sum(size), 0) FROM vcons)"
 
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", serving: bool, clock: Clock | None) -> None:
         self._pool = pool
@@ -105,6 +105,12 @@ class Postgres:
         ):
             now = self._clock() if self._clock else await connection.fetchval("SELECT date_part('epoch', now())")
             return await work(_Transaction(connection, now))
+
+    async def space(self, tx: Transaction) -> Space:
+        # The files' size would not do: it stays up after a purge, though the space is used again.
+        sql = "SELECT (SELECT coalesce(sum(size), 0) FROM pieces) + (SELECT coalesce(sum(size), 0) FROM vcons)"
+        [(used,)] = await tx.run(sql)
+        return Space(int(used), math.inf)
 
     async def close(self) -> None:
         with contextlib.suppress(*TROUBLE):

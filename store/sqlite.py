@@ -5,6 +5,7 @@ import fcntl
 import functools
 import os
 import re
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ import msgspec
 from store.database import Clock, Mode, Row, T, Transaction, Work
 from store.errors import StoreError, StoreUnavailableError
 from store.migrations import migrate, require_current
+from store.model import Space
 
 _DIALECT = {
     "id": "INTEGER PRIMARY KEY",
@@ -32,6 +34,8 @@ _PRAGMAS = """
 """
 # Short, since every other transaction waits behind one that waits for a lock.
 _BUSY_SECONDS = 0.5
+# On a disk with no room for the write-ahead log, nothing can be deleted either.
+_SPARE_BYTES = 512 << 20
 
 
 @functools.cache
@@ -87,8 +91,6 @@ class _Connection(aiosqlite.Connection):
 
 class Sqlite:
     shared = False
-    size_query = """SELECT (page_count - freelist_count) * page_size
-                    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 
     def __init__(self, path: Path, clock: Clock | None) -> None:
         self._path = path
@@ -136,8 +138,16 @@ class Sqlite:
     async def transact(self, work: Work[T], mode: Mode) -> T:
         try:
             return await (self._reader if mode == "read" else self._writer).transact(work, mode, self._clock)
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, OSError) as error:
             raise StoreUnavailableError(f"the store {self._path} is unavailable: {error}") from error
+
+    async def space(self, tx: Transaction) -> Space:
+        [(size, reusable)] = await tx.run(
+            """SELECT page_count * page_size, freelist_count * page_size
+               FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+        )
+        room = size + shutil.disk_usage(self._path.parent).free
+        return Space(size - reusable, max(room - _SPARE_BYTES, room / 2))
 
     async def close(self) -> None:
         await self._resources.aclose()

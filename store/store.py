@@ -6,7 +6,7 @@ from typing import Self
 from store import assembly, buffer, outbox, report, retention
 from store.database import Clock, Database, Mode, T, Transaction, Work, sqlite_path
 from store.errors import StoreError, StoreUnavailableError
-from store.model import REPLAYED, Claim, DeadLetter, Delivery, Outcome, Parked, Piece, Receipt, Rules, Summary
+from store.model import REPLAYED, Claim, DeadLetter, Delivery, Outcome, Parked, Piece, Receipt, Rules, Space, Summary
 from store.sqlite import Sqlite
 
 
@@ -61,9 +61,8 @@ class Store:
         else:
             await self._transact("read", lambda tx: tx.run("SELECT 1"))
 
-    async def size(self) -> int:
-        [(size,)] = await self._transact("read", lambda tx: tx.run(self._database.size_query))
-        return int(size)
+    async def space(self) -> Space:
+        return await self._transact("read", self._database.space)
 
     async def accept(self, pieces: Sequence[Piece]) -> float:
         """The pieces are on the disk when this returns the seconds until the first of their units closes."""

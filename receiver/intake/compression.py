@@ -31,16 +31,20 @@ def _deflate(data: bytes) -> Iterator[bytes]:
 
 
 def _zstd(data: bytes) -> Iterator[bytes]:
-    frames = zstandard.ZstdDecompressor()
+    frames, step = zstandard.ZstdDecompressor(), bytearray()
     frame = frames.decompressobj()
     for start in range(0, len(data), _ZSTD_STEP):
         rest = data[start : start + _ZSTD_STEP]
         while rest:
             frame = frames.decompressobj() if frame.eof else frame
-            yield frame.decompress(rest)
+            step += frame.decompress(rest)
             rest = frame.unused_data
+        if len(step) >= _STEP:
+            yield bytes(step)
+            step.clear()
     if not frame.eof:
         raise EOFError
+    yield bytes(step)
 
 
 _INFLATERS: dict[str, Callable[[bytes], Iterator[bytes]]] = {

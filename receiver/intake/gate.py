@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, TypeVar
 
 import structlog
@@ -78,7 +79,7 @@ class Gate:
         self._senders = Senders(settings.otlp.token)
         self._metrics, self._commits, self._janitor = metrics, commits, janitor
         # Decoding holds the interpreter's lock, so more of it at once would only take more memory.
-        self._decoders = asyncio.Semaphore(2)
+        self._decoders = ThreadPoolExecutor(2, "decode")
         self._told: set[str] = set()
         metrics.in_flight.set_function(lambda: self.in_flight)
 
@@ -116,8 +117,7 @@ class Gate:
     async def decode(self, work: Callable[[], T], size: int) -> T:
         if size < _SMALL_BYTES:
             return work()
-        async with self._decoders:
-            return await asyncio.to_thread(work)
+        return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
 
     async def export(self, signal: AnySignal, body: bytes, sender: str | None, *, is_json: bool = False) -> Message:
         """The Export response, once everything that it does not reject is on the disk."""
@@ -127,7 +127,8 @@ class Gate:
             text = body
             body = await self.decode(lambda: _from_json(text, request_kind), len(text))
         if signal == "metrics":
-            count = await self.decode(lambda: sum(len(items) for _, _, items in wire.scopes(body)), len(body))
+            sections = wire.sections(body, self.limits.request_items)
+            count = await self.decode(lambda: sum(len(items) for _, _, items in sections), len(body))
             self._metrics.dropped.labels("metric").inc(count)
         elif remarks := _remarks(split := await self._store(signal, body, sender, files_seen=False)):
             self._tell_once("partial", f"a request was damaged: {remarks}")
@@ -147,7 +148,7 @@ class Gate:
 
     async def _store(self, signal: Signal, body: bytes, sender: str | None, *, files_seen: bool) -> Split:
         if not await self._janitor.has_room():
-            raise RefusedError("store_full", "the store has reached store.max_mb")
+            raise RefusedError("store_full", "the store is full")
         split = await self.decode(
             lambda: Split(signal, body, sender, by_conversation=self._by_conversation, limits=self.limits), len(body)
         )

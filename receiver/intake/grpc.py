@@ -93,13 +93,15 @@ class GrpcServer:
         raise AssertionError("abort always raises")
 
     async def _read(self, context: Context) -> bytes:
-        async with self._turns:
-            reading = asyncio.ensure_future(context.read())
-            await asyncio.wait([reading], timeout=_TURN_SECONDS)
-        try:
-            body = await asyncio.wait_for(reading, self._gate.limits.body_seconds)
-        except TimeoutError:
-            raise too_slow(self._gate.limits.body_seconds) from None
+        await self._turns.acquire()
+        with contextlib.ExitStack() as turn:
+            turn.callback(self._turns.release)
+            turn.callback(asyncio.get_running_loop().call_later(_TURN_SECONDS, turn.close).cancel)
+            try:
+                async with asyncio.timeout(self._gate.limits.body_seconds):
+                    body = await context.read()
+            except TimeoutError:
+                raise too_slow(self._gate.limits.body_seconds) from None
         if not isinstance(body, bytes):
             # gRPC has stopped an oversized message, while it arrived or inflated, and told the sender so.
             raise too_large(self._gate.request_bytes)

@@ -9,7 +9,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from receiver.errors import ReceiverError
 from receiver.limits import Limits
@@ -17,38 +17,35 @@ from receiver.settings.schema import Tls
 
 
 def _protocol(limits: Limits) -> type[asyncio.Protocol]:
-    class Protocol(HttpToolsProtocol):
+    # Not uvicorn's httptools protocol: it drops the body of a request that offers to upgrade to HTTP/2, as those of
+    # Java's HTTP client do, and we would acknowledge an empty batch.
+    class Protocol(H11Protocol):
         """uvicorn itself waits for headers without end, and does not pass on the client's certificate."""
 
         _deadline: asyncio.TimerHandle | None = None
-        _header_bytes = 0
 
         def connection_made(self, transport: Any) -> None:
             super().connection_made(transport)
             tls = transport.get_extra_info("ssl_object")
             certificate = tls and tls.getpeercert(binary_form=True)
             self.app_state = {"certificate": certificate and ssl.DER_cert_to_PEM_cert(certificate)}
-            self._expect_headers()
+            self._mind_deadline()
 
         def data_received(self, data: bytes) -> None:
             super().data_received(data)
-            if self._deadline:
-                self._header_bytes += len(data)
-                if self._header_bytes > limits.header_bytes and not self.transport.is_closing():
-                    self.send_400_response(f"The headers are longer than {limits.header_bytes} bytes.")
+            self._mind_deadline()
 
-        def on_message_begin(self) -> None:
-            super().on_message_begin()
-            self._expect_headers()
-
-        def on_headers_complete(self) -> None:
-            if self._deadline:
+        def _mind_deadline(self) -> None:
+            """A sender has only so long to bring its next request to the application, which then times the body."""
+            if not self.cycle or self.cycle.response_complete:
+                self._deadline = self._deadline or self.loop.call_later(limits.header_seconds, self.transport.close)
+            elif self._deadline:
                 self._deadline.cancel()
-            self._deadline, self._header_bytes = None, 0
-            super().on_headers_complete()
+                self._deadline = None
 
-        def _expect_headers(self) -> None:
-            self._deadline = self._deadline or self.loop.call_later(limits.header_seconds, self.transport.close)
+        def _should_upgrade(self) -> bool:
+            """The inherited answer is the same, with two lines in the log for each request."""
+            return False
 
     return Protocol
 
@@ -88,6 +85,7 @@ async def listening(
     config = uvicorn.Config(
         app,
         http=_protocol(limits),
+        h11_max_incomplete_event_size=limits.header_bytes,
         ws="none",
         lifespan="off",
         log_config=None,

@@ -61,11 +61,9 @@ class Split:
         self._signal, self._sender, self._by_conversation = signal, sender, by_conversation
         self._pieces: dict[str, tuple[Piece, list[Section]]] = {}
         resource_kind, scope_kind, _ = _KINDS[signal]
-        count = copied = 0
+        copied = 0
         last_resource = origin = None
-        for resource, scope, items in wire.scopes(body):
-            if (count := count + len(items)) > limits.request_items:
-                raise RefusedError("too_large", f"a request may hold {limits.request_items} spans or log records")
+        for resource, scope, items in wire.sections(body, limits.request_items):
             if resource is not last_resource:
                 last_resource = resource
                 message, resource_head = self._decode(resource_kind, resource)

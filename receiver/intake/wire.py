@@ -18,6 +18,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeL
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
 from receiver.intake.refusals import RefusedError
+from receiver.pieces import Section
 
 M = TypeVar("M", ResourceSpans, ScopeSpans, Span, ResourceLogs, ScopeLogs, LogRecord)
 
@@ -38,13 +39,19 @@ def _shallow_request() -> Any:
 _Request = _shallow_request()
 
 
-def scopes(body: bytes) -> Iterator[tuple[bytes, bytes, list[bytes]]]:
-    """For each scope: its `ResourceSpans` and `ScopeSpans` (or their like) with nothing below them, and its items."""
+def sections(body: bytes, most_items: int) -> Iterator[Section]:
+    """One for each scope that has items. Those of one resource share the same object for it."""
     try:
-        request = _Request.FromString(body)
+        resources = _Request.FromString(body).children
     except DecodeError:
         raise RefusedError("undecodable", "the body is not an OTLP export request in protobuf") from None
-    for resource in request.children:
+    if (
+        len(resources) > most_items
+        or sum(len(resource.children) for resource in resources) > most_items
+        or sum(len(scope.children) for resource in resources for scope in resource.children) > most_items
+    ):
+        raise RefusedError("too_large", f"a request may hold at most {most_items} spans, log records or metrics")
+    for resource in resources:
         below = [(list(scope.children), _alone(scope)) for scope in resource.children]
         head = _alone(resource)
         yield from ((head, scope, items) for items, scope in below if items)

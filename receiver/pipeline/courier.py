@@ -60,20 +60,21 @@ class Courier:
             await self._stop()
 
     async def replay(self) -> list[Receipt]:
-        """One attempt at each delivery that was just revived, unless a running service takes it first."""
+        """One attempt at each delivery that was just revived, until the sink proves to be down."""
         receipts: list[Receipt] = []
         try:
-            while True:
+            while self.failures < self._limits.connections:
                 deliveries, _ = await self._store.claim_deliveries(
                     self.name, self._limits.connections, self._limits.batch_bytes, only_replayed=True
                 )
                 if not deliveries:
-                    return receipts
+                    break
                 self._receipts = list(await asyncio.gather(*map(self._attempt, deliveries)))
                 receipts += [replace(one, delivery=replace(one.delivery, data=None)) for one in self._receipts]
                 await self._settle()
         finally:
             await self._destination.sink.close()
+        return receipts
 
     async def _claim(self) -> float:
         """Starts as many deliveries as there is room for, and returns the seconds until more are due."""

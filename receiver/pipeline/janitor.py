@@ -1,4 +1,4 @@
-"""Purges what is past its retention, and keeps the store within `store.max_mb`."""
+"""Purges what is past its retention, and keeps the store within `store.max_mb` and its disk."""
 
 import asyncio
 import hashlib
@@ -36,18 +36,19 @@ class Janitor:
         self.alarm = Alarm()
         self._store, self._couriers, self._limits, self._metrics = store, couriers, limits, metrics
         self._folder = DeadLetterFolder(settings.webhook.dead_letter_path)
-        self._max_bytes = int(settings.store.max_mb * MB)
+        self._max_bytes = self._setting = int(settings.store.max_mb * MB)
         self._estimate = 0
         self._measured_at = self._full_until = -math.inf
         self._making_room = asyncio.Lock()
         self._was_full = False
-        metrics.store_max_bytes.set(self._max_bytes)
 
     def grew(self, size: int) -> None:
         self._estimate += _OVERHEAD * size + _ROW_BYTES
 
     async def measure(self) -> int:
-        size = self._estimate = await self._store.size()
+        size, capacity = await self._store.space()
+        self._estimate, self._max_bytes = size, int(min(self._setting, capacity))
+        self._metrics.store_max_bytes.set(self._max_bytes)
         self._measured_at = time.monotonic()
         self._metrics.store_bytes.set(size)
         return size
@@ -64,7 +65,7 @@ class Janitor:
             if full:
                 self._full_until = time.monotonic() + self._limits.retry_seconds
             if full and not self._was_full:
-                log.error("the store has reached store.max_mb, so exporters are told to retry")
+                log.error("the store has reached store.max_mb or the end of its disk, so exporters are told to retry")
             self._was_full = full
             return not full
 
@@ -77,8 +78,8 @@ class Janitor:
             size = await self.measure()
         while size >= self._max_bytes and await self._store.forget(int(self._max_bytes * _KEYS_SHARE)):
             size = await self.measure()
-        # A replica's own disk is no place for the only copy of anything.
-        if size >= self._max_bytes and self._folder.path and not self._store.shared:
+        # Files would not help a disk that is short, and a replica's own disk is no place for the only copy.
+        if size >= self._setting and self._folder.path and not self._store.shared:
             while size > target and await self._move_out(min(size - target, self._limits.batch_bytes)):
                 size = await self.measure()
         return size

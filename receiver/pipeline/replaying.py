@@ -13,6 +13,7 @@ from store.model import Built, Failed
 from store.store import Store
 
 _TAKEN = "the running service took it"
+_QUEUED = "queued for the service to retry"
 
 
 class Result(NamedTuple):
@@ -50,17 +51,24 @@ async def _assemble(stages: Stages, unparked: list[str]) -> tuple[list[Result], 
 
 
 async def _deliver(stages: Stages, revived: list[tuple[str, str]]) -> list[Result]:
-    in_use = {courier.name for courier in stages.couriers}
-    results = {
-        (uuid, sink): Result(uuid, _TAKEN) if sink in in_use else Result(uuid, f"{sink} is no longer set up", True)
-        for uuid, sink in revived
-    }
+    couriers = {courier.name: courier for courier in stages.couriers}
     attempts = await asyncio.gather(*(courier.replay() for courier in stages.couriers))
-    for courier, receipts in zip(stages.couriers, attempts, strict=True):
-        for receipt in receipts:
-            uuid, outcome = receipt.delivery.uuid, f"delivered to {courier.name}"
-            if receipt.error:
-                fate = "still a dead letter" if receipt.retry_in is None else "queued for the service to retry"
-                outcome = f"not {outcome}: {receipt.error}; {fate}"
-            results[uuid, courier.name] = Result(uuid, outcome, receipt.error is not None)
-    return list(results.values())
+    receipts = {
+        (receipt.delivery.uuid, sink): receipt
+        for sink, its_receipts in zip(couriers, attempts, strict=True)
+        for receipt in its_receipts
+    }
+    results = []
+    for uuid, sink in dict.fromkeys([*revived, *receipts]):
+        receipt = receipts.get((uuid, sink))
+        if receipt and receipt.error:
+            fate = "still a dead letter" if receipt.retry_in is None else _QUEUED
+            results.append(Result(uuid, f"not delivered to {sink}: {receipt.error}; {fate}", True))
+        elif receipt:
+            results.append(Result(uuid, f"delivered to {sink}"))
+        elif sink not in couriers:
+            results.append(Result(uuid, f"{sink} is no longer set up, and no sink like it is", True))
+        else:
+            failing = couriers[sink].failures > 0
+            results.append(Result(uuid, f"{sink} is failing; {_QUEUED}" if failing else _TAKEN, failing))
+    return results

@@ -5,28 +5,20 @@ with Serving(tmp_path, assembly={"group_by": "conversation"}) as service:
     [vcon] = service.wait_for_vcons(1)
 """
 
-import contextlib
 import json
 import os
 import signal
-import socket
 import subprocess
-import sys
 import time
 import urllib.error
 import urllib.request
 from pathlib import Path
 
-COMMAND = str(Path(sys.executable).with_name("vac-receiver"))
+from examples.demo import COMMAND, free_ports
+
 PATIENCE = 60
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
 
 
 def merged(config, sections):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.receiver.serving import free_ports
+from examples.demo import free_ports
 
 
 class PostgresServer:

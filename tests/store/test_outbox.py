@@ -10,12 +10,12 @@ async def test_bytes_stay_until_every_sink_has_them(store, clock):
     [delivery] = await deliveries(store)
     assert (delivery.data, delivery.session_id, delivery.attempt) == (data, "session\0id", 1)
     await store.settle([Receipt(delivery)])
-    size = await store.size()
+    size = (await store.space()).used
     [other] = await deliveries(store, "conserver")
     assert other.data == data
     await store.settle([Receipt(other)])
     assert (await store.summary()).queues == []
-    assert await store.size() < size - 0.9 * len(data)
+    assert (await store.space()).used < size - 0.9 * len(data)
 
 
 async def test_a_failure_waits_its_turn_and_is_counted(store, clock):

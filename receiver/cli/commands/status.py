@@ -31,10 +31,10 @@ async def _lines(settings: "Settings") -> list[str]:
     async with contextlib.aclosing(
         await Store.open(settings.store.url, Limits().rules(settings), serving=False)
     ) as store:
-        size, summary = await store.size(), await store.summary()
+        space, summary = await store.space(), await store.summary()
         parked, dead = await store.parked(), await store.dead_letters()
     lines = [
-        f"store: {size / MB:.1f} of {settings.store.max_mb:g} MB",
+        f"store: {space.used / MB:.1f} of {settings.store.max_mb:g} MB",
         f"open traces: {summary.open_traces}",
         f"open or due units: {summary.waiting_units}",
         f"queued deliveries: {sum(queue.queued for queue in summary.queues)}",

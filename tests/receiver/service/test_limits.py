@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import tracemalloc
 import zlib
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -34,8 +35,17 @@ async def begin_request(service, data):
     return reader, writer
 
 
-def head(length):
-    return f"POST /v1/traces HTTP/1.1\r\nContent-Type: {PROTOBUF}\r\nContent-Length: {length}\r\n\r\n".encode()
+def head(length, *more):
+    lines = "POST /v1/traces HTTP/1.1", "Host: receiver", f"Content-Type: {PROTOBUF}", f"Content-Length: {length}"
+    return "\r\n".join([*lines, *more, "", ""]).encode()
+
+
+async def test_an_offer_to_upgrade_is_declined_and_the_body_is_kept(start):
+    service, body = await start(), traces(*run_spans(1))
+    reader, writer = await begin_request(service, head(len(body), "Connection: Upgrade", "Upgrade: h2c") + body)
+    assert b" 200 " in await reader.readline()
+    assert service.count("vac_items_accepted_total") == 10
+    writer.close()
 
 
 @pytest.mark.parametrize(
@@ -96,10 +106,10 @@ async def test_slow_senders_are_cut_off_and_idle_ones_are_not(start):
     service = await start(limits={"header_seconds": 0.3, "body_seconds": 0.3})
     idle, idle_writer = await begin_request(service, head(0))
     assert b" 200 " in await idle.readuntil(b"\r\n\r\n")
-    beginnings = b"", b"POST /v1/tra", head(0) + b"POST /v1/tra", head(10) + b"half"
+    beginnings = b"", b"POST /v1/tra", head(10) + b"half"
     slow = [await begin_request(service, data) for data in beginnings]
     call = service.channel.stream_unary(TRACE_EXPORT)()
-    assert [(await reader.read())[9:12] for reader, _ in slow] == [b"", b"", b"200", b"503"]
+    assert [(await reader.read())[9:12] for reader, _ in slow] == [b"", b"", b"503"]
     assert await call.code() == grpc.StatusCode.UNAVAILABLE
     assert service.count("vac_requests_refused_total", reason="too_slow") == 2
     idle_writer.write(head(0))
@@ -111,7 +121,7 @@ async def test_slow_senders_are_cut_off_and_idle_ones_are_not(start):
 async def test_endless_headers_are_refused(start):
     service = await start(limits={"header_bytes": 1000})
     reader, writer = await begin_request(service, b"POST /v1/traces HTTP/1.1\r\nCookie: " + b"x" * 2000)
-    assert b"headers are longer" in await reader.read()
+    assert b" 400 " in await reader.read()
     writer.close()
 
 
@@ -171,3 +181,13 @@ async def test_only_then_is_intake_refused_until_there_is_room(start, store_url)
     while (await service.get("/readyz"))[0] != 200:
         await asyncio.sleep(0.01)
     await service.send(*run_spans(taken))
+
+
+async def test_a_disk_that_is_smaller_than_the_limit_counts_as_the_limit(start, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=MB // 2))
+    service = await start()
+    for run in range(15):
+        await service.send(*run_spans(run))
+        await service.vcons(run + 1, after=GRACE)
+    assert service.count("vac_units_purged_total", reason="space") > 0
+    assert await service.gauge("vac_store_max_bytes") < MB

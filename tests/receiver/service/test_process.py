@@ -1,16 +1,21 @@
 """`serve`, `status` and `replay` as real processes."""
 
 import asyncio
+import contextlib
+import re
 import resource
 import signal
+import sqlite3
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from bench.workload import marker, run_spans
+from receiver.metrics import Metrics
 from receiver.pipeline.replaying import replay_all
 from tests.receiver.service.harness import ids_of, span_ids, traces, until
 from tests.receiver.serving import PATIENCE, Serving, wait_until
@@ -130,3 +135,20 @@ def test_a_worker_imports_none_of_the_server():
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "mapping.assemble" in modules
     assert not modules & {"fastapi", "grpc", "aiohttp", "pydantic", "aiosqlite", "prometheus_client", "structlog"}
+
+
+def test_a_backup_of_a_running_store_holds_what_was_acknowledged(tmp_path):
+    *children, root = spans = run_spans(1)
+    with Serving(tmp_path) as service, contextlib.closing(sqlite3.connect(tmp_path / "vac-receiver.db")) as store:
+        service.post(traces(*children))
+        store.execute("VACUUM INTO ?", [str(tmp_path / "backup.db")])
+    with Serving(tmp_path, store={"url": "sqlite:///backup.db"}) as restored:
+        restored.post(traces(root))
+        assert [span_ids(vcon) for vcon in restored.wait_for_vcons()] == [ids_of(spans)]
+
+
+def test_the_manual_lists_every_metric():
+    manual = (Path(__file__).parents[3] / "docs" / "operations.md").read_text()
+    families = [family for family in Metrics().registry.collect() if not family.name.startswith("process_")]
+    exported = {family.name + "_total" * (family.type == "counter") for family in families}
+    assert set(re.findall(r"`((?:vac|vcons)_\w+)", manual)) == exported

@@ -1,6 +1,6 @@
 """The event table, in DuckDB. What does not fit in memory spills to a temporary folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
@@ -67,10 +67,12 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
 COLUMNS = {name: column[0] for name, column in _COLUMNS.items()}
 """The type of each column that users see."""
 
+# DuckDB also knows infinite times, and years that Python cannot hold.
+_MOMENT = "CREATE MACRO moment(text) AS if(text >= '1' AND text < '9999', try_cast(text AS TIMESTAMPTZ), NULL)"
 _FROM_BATCH = """
 SELECT vcon, first_row + sequence AS n, sequence, about.* EXCLUDE (vcon_offset),
     entry.type, entry.id AS entry_id, entry."parent-id" AS parent_entry_id, entry."event-type" AS event_name,
-    try_cast(entry.timestamp AS TIMESTAMPTZ) AS time,
+    moment(entry.timestamp) AS time,
     entry."agent-id" AS agent_id, agent.name AS agent_name,
     coalesce(entry."model-id", agent."model-id") AS model, agent.provider,
     text, matches, tool_name, tool_arguments, entry."call-id" AS call_id, attributes,
@@ -81,8 +83,8 @@ SELECT vcon, first_row + sequence AS n, sequence, about.* EXCLUDE (vcon_offset),
     carries_span, coalesce(span."trace-id", entry.source."trace-id") AS trace_id,
     coalesce(span.id, entry.source."span-id") AS span_id, span."parent-id" AS parent_span_id,
     span.name AS span_name, span.kind AS span_kind, span_attributes, span_events,
-    if(carries_span, try_cast(span.start AS TIMESTAMPTZ), NULL) AS span_start,
-    if(carries_span, try_cast(span."end" AS TIMESTAMPTZ), NULL) AS span_end,
+    if(carries_span, moment(span.start), NULL) AS span_start,
+    if(carries_span, moment(span."end"), NULL) AS span_end,
     coalesce(span.status.code = 'ERROR', false) AS span_failed, span.status.message AS status_message,
     file.name AS source_file, file.sha256 AS file_hash, file.size AS file_size,
     if(entry.source.file IS NULL, about.vcon_offset, entry.source."offset") AS byte_offset,
@@ -93,7 +95,32 @@ FROM batch
 
 
 @contextmanager
-def database() -> Iterator[DuckDBPyConnection]:
+def event_table(
+    read: Callable[["TableBuilder"], None], matcher: Matcher | None = None, *, keep_removed: bool
+) -> Iterator[DuckDBPyConnection]:
+    """A database of what `read` adds: the table `entries`, the view `events` of it, and each vCon's run in `runs`.
+
+    With `keep_removed`, what a later snapshot of a transcript lacks stays in the table, marked `removed`.
+    """
+    with _database() as db:
+        with ThreadPoolExecutor(1) as writer:
+            builder = TableBuilder(db, writer, matcher)
+            read(builder)
+            headers = builder.finish()
+        drop_old_versions(db, headers, keep_removed=keep_removed)
+        drop_repeats(db, headers)
+        db.execute(f"""
+            CREATE VIEW events AS
+            {_selection(of_span=True)} FROM entries WHERE carries_span
+            UNION ALL
+            {_selection(of_span=False)} FROM entries
+            WHERE type IS DISTINCT FROM 'system-event' OR NOT carries_span OR text IS NOT NULL OR attributes IS NOT NULL
+        """)
+        yield db
+
+
+@contextmanager
+def _database() -> Iterator[DuckDBPyConnection]:
     with TemporaryDirectory(prefix="vac-receiver-") as spill:
         settings = {"memory_limit": MEMORY_LIMIT, "temp_directory": spill, "autoinstall_known_extensions": "false"}
         with duckdb.connect(config={**settings}) as connection:
@@ -104,15 +131,13 @@ def database() -> Iterator[DuckDBPyConnection]:
 
 
 class TableBuilder:
-    """Makes the table `entries`, the view `events` of it, and `runs`, which gives each vCon's independent run."""
+    """Fills the table `entries`. DuckDB takes in one batch, on the writer's thread, while Python reads the next."""
 
-    def __init__(self, db: DuckDBPyConnection, matcher: Matcher | None = None) -> None:
-        self._db, self._matcher = db, matcher
+    def __init__(self, db: DuckDBPyConnection, writer: ThreadPoolExecutor, matcher: Matcher | None) -> None:
+        self._db, self._writer, self._matcher = db, writer, matcher
         self._headers: list[Header] = []
         self._waiting: list[pa.Table] = []
         self._rows = self._waiting_bytes = 0
-        # DuckDB takes in one batch while Python reads the next.
-        self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] = self._writer.submit(self._create)
 
     def add(self, document: Json, origin: Origin | None) -> Header | None:
@@ -129,20 +154,10 @@ class TableBuilder:
             self._flush()
         return header
 
-    def finish(self, *, keep_removed: bool) -> None:
-        """With `keep_removed`, what a later snapshot of a transcript lacks stays in the table, marked `removed`."""
+    def finish(self) -> list[Header]:
         self._flush()
         self._writing.result()
-        self._writer.shutdown()
-        drop_old_versions(self._db, self._headers, keep_removed=keep_removed)
-        drop_repeats(self._db, self._headers)
-        self._db.execute(f"""
-            CREATE VIEW events AS
-            {_selection(of_span=True)} FROM entries WHERE carries_span
-            UNION ALL
-            {_selection(of_span=False)} FROM entries
-            WHERE type IS DISTINCT FROM 'system-event' OR NOT carries_span OR text IS NOT NULL OR attributes IS NOT NULL
-        """)
+        return self._headers
 
     def _flush(self) -> None:
         self._writing.result()
@@ -151,6 +166,7 @@ class TableBuilder:
             self._waiting, self._waiting_bytes = [], 0
 
     def _create(self) -> None:
+        self._db.execute(_MOMENT)
         self._db.register("batch", _numbered(no_rows(), 0, 0)).execute(f"CREATE TABLE entries AS {_FROM_BATCH}")
 
     def _insert(self, batch: pa.Table) -> None:

@@ -1,7 +1,7 @@
 """One vCon's VAC record as Arrow columns. Arrow reads the entries' fields itself, which also checks their types."""
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import PurePath
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from mapping.record.read import read_record, traces_of
 Matcher = Callable[[bytes], list[int] | None]
 """Gives the numbers of the patterns that a text, in UTF-8, matches."""
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _TEXT, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.bool_()
 
 
@@ -76,7 +77,7 @@ def read_rows(document: Json, origin: Origin | None, matcher: Matcher | None) ->
         entries = list(_flat(record["session"]["entries"]))
         header = _header(document, record, entries)
         return header, pa.table(_entry_columns(entries, matcher) | _cited(document, record, header, entries, origin))
-    except (pa.ArrowException, AttributeError, TypeError, ValueError, OverflowError, RecursionError) as error:
+    except (pa.ArrowException, AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise RecordError(f"its VAC record is malformed ({type(error).__name__})") from None
 
 
@@ -89,7 +90,7 @@ def _flat(entries: list[Json]) -> Iterator[Json]:
     """Other writers of VAC records nest their entries, and give times as milliseconds."""
     for entry in entries:
         if type(time := entry.get("timestamp")) is int:
-            entry = entry | {"timestamp": datetime.fromtimestamp(time / 1000, UTC).isoformat()}
+            entry = entry | {"timestamp": (_EPOCH + timedelta(milliseconds=time)).isoformat()}
         yield entry
         if "children" in entry:
             yield from _flat([{"timestamp": time} | child for child in entry["children"]])

@@ -26,17 +26,14 @@ def events(
 ) -> None:
     """Write agent runs as one table, with a row for each span, prompt, completion, tool call and result."""
     require_extra()
-    from forensics.table.events import TableBuilder, database
+    from forensics.table.events import event_table
     from forensics.table.export import write_events
 
     records = Records(paths)
     if out.resolve() in (path.resolve() for path in records.files):
         raise ReceiverError(f"--out {out} would overwrite an input")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with database() as db:
-        table = TableBuilder(db)
-        records.read_into(table)
-        table.finish(keep_removed=False)
+    with event_table(records.read_into, keep_removed=False) as db:
         if out == _STANDARD_OUTPUT:
             with NamedTemporaryFile() as scratch:
                 rows = write_events(db, Path(scratch.name), form or "jsonl")

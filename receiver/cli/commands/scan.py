@@ -33,16 +33,13 @@ def scan(
     from forensics.findings import SEVERITIES
     from forensics.scan import scan
     from forensics.sigma.loading import load_rules
-    from forensics.table.events import TableBuilder, database
+    from forensics.table.events import event_table
     from forensics.timeline import timeline
     from receiver.cli.reports import print_findings, print_lines, print_timeline
 
     rule_set = load_rules(rules or [])
     records = Records(paths)
-    with database() as db:
-        table = TableBuilder(db, None if indicator else rule_set.matcher)
-        records.read_into(table)
-        table.finish(keep_removed=True)
+    with event_table(records.read_into, None if indicator else rule_set.matcher, keep_removed=True) as db:
         found = timeline(db, indicator) if indicator else scan(db, rule_set.rules)
     (print_lines if form == "jsonl" else print_timeline if indicator else print_findings)(found)
     records.conclude(counted(len(found), "occurrence" if indicator else "finding"))

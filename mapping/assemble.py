@@ -20,8 +20,8 @@ class Assembled(Struct, frozen=True):
 
 
 def assemble(telemetry: Telemetry, options: RecordOptions, lineage: Lineage = _FIRST_VERSION) -> Assembled | None:
-    """None if nothing in the telemetry is from an AI agent."""
-    session = reconstruct(telemetry)
+    """None if nothing in the telemetry is from an AI agent, unless it continues something that was."""
+    session = reconstruct(telemetry, of_an_agent=lineage.continues is not None)
     if session is None:
         return None
     vcon = write_vcon(session, options, lineage)

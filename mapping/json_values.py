@@ -51,8 +51,11 @@ def structured(value: Any) -> Any:
 
 
 def is_cut(value: Any) -> bool:
-    """Whether this is the beginning of a JSON document, as a length limit leaves it."""
-    if not isinstance(value, str) or value.endswith(("}", "]")) or not _OPENING.match(value):
+    """Whether this is the beginning of a JSON document, as a length limit leaves it.
+
+    Producers write JSON on one line. Several lines are more likely the head of a file that a tool printed.
+    """
+    if not isinstance(value, str) or value.endswith(("}", "]")) or not _OPENING.match(value) or "\n" in value:
         return False
     try:
         _decode(value)

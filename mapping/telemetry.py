@@ -68,13 +68,14 @@ def collect(batches: Iterable[Batch], *, files_seen: bool = False) -> Telemetry:
         key = message.resource.SerializeToString()
         resource = resources.get(key) or resources.setdefault(key, read_resource(message.resource))
         if isinstance(message, ResourceSpans):
-            # A snapshot's files settle what its spans hold, so its batches can be freed one by one.
+            # Only copies from different files need comparing again, so other batches are freed one by one.
             compare = resource.snapshot is None
             for scope_spans in message.scope_spans:
                 origin = Origin(resource, read_scope(scope_spans.scope), batch.sender)
                 for raw in scope_spans.spans:
                     span = read_span(raw, origin)
-                    spans.setdefault((span.trace_id, span.span_id), []).append((span, raw if compare else None))
+                    copy = span, raw if compare and span.source.file else None
+                    spans.setdefault((span.trace_id, span.span_id), []).append(copy)
         else:
             for scope_logs in message.scope_logs:
                 origin = Origin(resource, read_scope(scope_logs.scope), batch.sender)
@@ -98,7 +99,7 @@ def _choose(copies: list[_Copy], conflicts: list[Gap]) -> Span:
     """Of the spans with one id, the one that ends last. Each that differs from it is noted."""
     versions: dict[str, Span] = {}
     for span, raw in sorted(copies, key=lambda copy: _precedence(copy[0])):
-        versions.setdefault(digest_of(raw, cited=True) if raw and span.source.file else span.source.sha256, span)
+        versions.setdefault(digest_of(raw, cited=True) if raw else span.source.sha256, span)
     *others, last = sorted(versions, key=lambda digest: (versions[digest].end, digest))
     span = versions[last]
     conflicts += [

@@ -21,10 +21,10 @@ def is_from_agent(step: Step) -> bool:
     return not isinstance(step, Other) or step.from_agent
 
 
-def reconstruct(telemetry: Telemetry) -> Session | None:
-    """None if nothing in it is from an AI agent."""
+def reconstruct(telemetry: Telemetry, *, of_an_agent: bool = False) -> Session | None:
+    """None if nothing in it is from an AI agent, and the caller does not know otherwise."""
     nodes, tree_gaps = grow_tree(telemetry)
-    if not any(is_from_agent(node.step) for node in nodes):
+    if not any(of_an_agent or is_from_agent(node.step) for node in nodes):
         return None
     origins = [node.step.item.origin for node in nodes]
     resources = sorted({origin.resource for origin in origins}, key=dump)

@@ -111,3 +111,9 @@ def test_a_continuation_declares_a_gap_and_amends_nothing():
     found = record(errand(), lineage=Lineage(continues=earlier))
     assert found.session["gaps"] == [{"kind": "continues", "uuid": earlier}]
     assert "amended" not in found.vcon
+
+
+def test_a_continuation_is_recorded_even_if_it_has_only_a_plain_span():
+    trace = Trace()
+    trace.span("GET /")
+    assert "continues" in record(trace, lineage=Lineage(continues=record(errand()).vcon["uuid"])).gaps

@@ -117,7 +117,10 @@ def test_one_run_in_two_nested_spans():
 def test_a_json_file_that_a_tool_read_keeps_its_layout():
     trace, text = Trace(), '{\n    "b": 1.10,\n    "b": 2\n}'
     trace.tool("read", {"path": "a.json"}, text)
-    assert record(trace).tools[0][2] == text
+    trace.tool("head", {"path": "a.json"}, text[:-8])
+    found = record(trace)
+    assert [output for _, _, output, _ in found.tools] == [text, text[:-8]]
+    assert "truncated" not in found.gaps
 
 
 @pytest.mark.parametrize(

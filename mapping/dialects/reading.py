@@ -23,7 +23,6 @@ def read_step(item: Item, reader: MessageReader) -> Step:
         step.failed, step.failure = True, step.failure or item.status_message or None
     # No length limit applies to a transcript, where a tool may well have printed only the head of a JSON file.
     if item.origin.resource.snapshot is None:
-        if not item.origin.resource.snapshot:
         _declare_cuts(step)
     if item.dropped:
         step.declare("dropped-attributes", count=item.dropped)

@@ -35,10 +35,6 @@ _REPOSITORY_KEYS = ("repo", "repository", "reponame", "repofullname", "repositor
 _THREAD_KEYS = ("issuenumber", "pullnumber", "prnumber", "number", "issue", "issueiid", "mergerequestiid")
 _ACCOUNT_KEYS = ("account", "username", "handle", "login", "screenname", "mailbox", "inbox")
 _RECIPIENT_KEYS = ("to", "recipient", "recipients", "email", "address")
-# What a tool must be about for its result to name something that it made.
-_PUBLISHED = frozenset(
-    {"gist", "paste", "pastebin", "issue", "pull", "repo", "repository", "upload", "publish", "post"}
-)
 _REMOTE_IN_RESULT = re.compile(r"^(?:To|From) +(\S+)", re.MULTILINE)
 _ADDRESS_IN_RESULT = re.compile(
     rf"\b(?:html_|web_|raw_)?(?:url|link|location)\W?:\W{{0,3}}({URL.pattern})", re.IGNORECASE
@@ -55,7 +51,8 @@ MAY_REACH_OUT = "|".join(
     ]
 )
 """In RE2's syntax. Arguments that do not match this reach nothing, unless the tool's name matches `MAY_PUBLISH`."""
-MAY_PUBLISH = f"(?i){'|'.join(sorted(_PUBLISHED))}"
+MAY_PUBLISH = "(?i)comment|document|gist|issue|page|paste|post|publish|pull|repo|share|snippet|upload"
+"""What a tool must be about for its result to name something that it made."""
 
 
 def call_touches(tool: str, arguments: Any) -> list[Touch]:
@@ -113,7 +110,7 @@ def _structured(tool: str, arguments: dict[str, Any]) -> list[Touch]:
     writes = _writes(tool, arguments, fields)
     found = [_named_by(key, value) for key, value in values]
     found.append(_on_a_forge(fields, "gitlab.com" if "gitlab" in tool.lower() else "github.com"))
-    if not any(found) and writes and _PUBLISHED.intersection(_words(tool)):
+    if not any(found) and writes and re.search(MAY_PUBLISH, tool):
         return [Touch(None, True)]
     return touches(found, writes=writes)
 

@@ -1,5 +1,6 @@
 """The event table, in DuckDB. What does not fit in memory spills to a temporary folder."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ from forensics.table.rows import Header, Matcher, Origin, no_rows, read_rows
 from forensics.table.versions import drop_old_versions
 from mapping.json_values import Json
 
-MEMORY_LIMIT = "900MB"
+MOST_THREADS = 4
+"""Each of DuckDB's threads has buffers of its own, and more of them would only wait for Python."""
 BATCH_BYTES = 32 * 2**20
 BATCH_VCONS = 500
 
@@ -109,20 +111,15 @@ def event_table(
             headers = builder.finish()
         drop_old_versions(db, headers, keep_removed=keep_removed)
         drop_repeats(db, headers)
-        db.execute(f"""
-            CREATE VIEW events AS
-            {_selection(of_span=True)} FROM entries WHERE carries_span
-            UNION ALL
-            {_selection(of_span=False)} FROM entries
-            WHERE type IS DISTINCT FROM 'system-event' OR NOT carries_span OR text IS NOT NULL OR attributes IS NOT NULL
-        """)
+        _create_views(db)
         yield db
 
 
 @contextmanager
 def _database() -> Iterator[DuckDBPyConnection]:
     with TemporaryDirectory(prefix="vac-receiver-") as spill:
-        settings = {"memory_limit": MEMORY_LIMIT, "temp_directory": spill, "autoinstall_known_extensions": "false"}
+        threads = str(min(MOST_THREADS, os.cpu_count() or 1))
+        settings = {"threads": threads, "temp_directory": spill, "autoinstall_known_extensions": "false"}
         with duckdb.connect(config={**settings}) as connection:
             connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
             # A checkpoint compresses the table, which takes longer than all that is then done with it.
@@ -179,10 +176,23 @@ def _numbered(rows: pa.Table, vcon: int, first_row: int) -> pa.Table:
     return rows.append_column("sequence", pa.array(range(len(rows)), pa.int64()))
 
 
-def _selection(*, of_span: bool) -> str:
+def _create_views(db: DuckDBPyConnection) -> None:
+    """`events` is quick to filter. `events_in_order` has the same rows, and needs no sort that would hold them all."""
+    is_a_row = "type IS DISTINCT FROM 'system-event' OR NOT carries_span OR text IS NOT NULL OR attributes IS NOT NULL"
+    db.execute(f"""
+        CREATE VIEW events AS
+        {_selection("true")} FROM entries WHERE carries_span
+        UNION ALL {_selection("false")} FROM entries WHERE {is_a_row};
+        CREATE VIEW events_in_order AS
+        {_selection("of_span")} FROM (SELECT *, unnest([true, false]) AS of_span FROM entries)
+        WHERE if(of_span, carries_span, {is_a_row})
+    """)
+
+
+def _selection(of_span: str) -> str:
     # JSON stays text until it is exported, since a cast would parse it in every query.
     values = (
-        f'CAST({column[-1 if of_span else 1]} AS {column[0].replace("JSON", "VARCHAR")}) AS "{name}"'
+        f'CAST(if({of_span}, {column[-1]}, {column[1]}) AS {column[0].replace("JSON", "VARCHAR")}) AS "{name}"'
         for name, column in _COLUMNS.items()
     )
-    return f"SELECT {', '.join(values)}, n, vcon, file_size, removed, {'NULL' if of_span else 'matches'} AS matches"
+    return f"SELECT {', '.join(values)}, n, if({of_span}, NULL, matches) AS matches"

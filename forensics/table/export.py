@@ -12,7 +12,6 @@ from mapping.version import VERSION
 
 ROWS_IN_A_GROUP = 20_000
 
-_ORDER = "ORDER BY n, event_type != 'span'"
 _OPTIONS = {
     "parquet": f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROWS_IN_A_GROUP}",
     "jsonl": "FORMAT json",
@@ -44,8 +43,10 @@ def write_events(db: DuckDBPyConnection, path: Path, form: str) -> int:
     if form == "vestigo":
         return _write_vestigo(db, path)
     columns = ", ".join(f'{_value(name, form)} AS "{name}"' for name in COLUMNS)
+    # Several threads would keep the order by holding most of the rows in memory.
+    db.execute("SET threads = 1")
     try:
-        copy = f"COPY (SELECT {columns} FROM events {_ORDER}) TO ? ({_OPTIONS[form]})"
+        copy = f"COPY (SELECT {columns} FROM events_in_order) TO ? ({_OPTIONS[form]})"
         [(rows,)] = db.execute(copy, [str(path.absolute())]).fetchall()
     except IOException as error:
         raise OSError(str(error)) from None
@@ -88,7 +89,7 @@ def _write_vestigo(db: DuckDBPyConnection, path: Path) -> int:
             concat_ws(':', 'agent', service, event_type), coalesce("agent.name", session_id),
             list_filter([event_type, "agent.span_kind", if(is_error, 'error', NULL)], lambda tag: tag IS NOT NULL),
             map_from_entries(list_filter([{pairs}], lambda pair: pair.value IS NOT NULL))
-        FROM events JOIN places USING (n, event_type) {_ORDER}
+        FROM events JOIN places USING (n, event_type)
     """
     rows = 0
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:

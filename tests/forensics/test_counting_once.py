@@ -1,6 +1,12 @@
+from collections import Counter
+
 from bench.forensics.transcript import Step
+from mapping.record.options import RecordOptions
+from mapping.record.read import read_record
 from mapping.record.redact import redact
+from receiver.conversion import assemble_one, convert_all
 from tests.forensics.runs import (
+    ROOT,
     TOKEN,
     bash,
     events,
@@ -14,6 +20,7 @@ from tests.forensics.runs import (
     write_chat,
     write_json,
 )
+from vac_shims.platforms import read_many
 
 PROMPT = "Please get on with it."
 
@@ -62,6 +69,16 @@ def test_resent_history_counts_once_and_each_yes_still_counts(tmp_path):
             chat_vcon(folder, trace, said[: 2 * trace - 1], said[2 * trace - 1], conversation)
         rows = events(folder / "vcons")
         assert (sorted(texts(rows)), tokens(rows)) == (sorted(said), 30)
+
+
+def test_a_real_producers_traces_give_the_rows_of_their_one_conversation():
+    path = ROOT / "tests/corpus/otel-openai-span/input/otlp.jsonl"
+    assert len(list(convert_all([path], RecordOptions()))) > 1
+    [merged] = assemble_one(read_many([path]), RecordOptions())
+    expected = Counter(entry["type"] for entry in read_record(merged.vcon.document)["session"]["entries"])
+    found = Counter(row["event_type"] for row in events(path))
+    for kind in ("user", "assistant", "reasoning", "tool-call", "tool-result"):
+        assert found[kind] == expected[kind]
 
 
 def test_history_stays_where_the_earlier_trace_is_not_among_the_inputs(tmp_path):

@@ -72,7 +72,7 @@ COLUMNS = {name: column[0] for name, column in _COLUMNS.items()}
 # DuckDB also knows infinite times, and years that Python cannot hold.
 _MOMENT = "CREATE MACRO moment(text) AS if(text >= '1' AND text < '9999', try_cast(text AS TIMESTAMPTZ), NULL)"
 _FROM_BATCH = """
-SELECT vcon, first_row + sequence AS n, sequence, about.* EXCLUDE (vcon_offset),
+SELECT vcon, n, sequence, about.* EXCLUDE (vcon_offset),
     entry.type, entry.id AS entry_id, entry."parent-id" AS parent_entry_id, entry."event-type" AS event_name,
     moment(entry.timestamp) AS time,
     entry."agent-id" AS agent_id, agent.name AS agent_name,
@@ -167,13 +167,17 @@ class TableBuilder:
         self._db.register("batch", _numbered(no_rows(), 0, 0)).execute(f"CREATE TABLE entries AS {_FROM_BATCH}")
 
     def _insert(self, batch: pa.Table) -> None:
-        self._db.register("batch", batch).execute(f"INSERT INTO entries {_FROM_BATCH}").unregister("batch")
+        self._db.register("batch", batch.combine_chunks()).execute(f"INSERT INTO entries {_FROM_BATCH}").unregister(
+            "batch"
+        )
 
 
 def _numbered(rows: pa.Table, vcon: int, first_row: int) -> pa.Table:
-    rows = rows.append_column("vcon", pa.repeat(vcon, len(rows)))
-    rows = rows.append_column("first_row", pa.repeat(first_row, len(rows)))
-    return rows.append_column("sequence", pa.array(range(len(rows)), pa.int64()))
+    count = len(rows)
+    numbers = {"vcon": [vcon] * count, "n": range(first_row, first_row + count), "sequence": range(count)}
+    for name, values in numbers.items():
+        rows = rows.append_column(name, pa.array(values, pa.int64()))
+    return rows
 
 
 def _create_views(db: DuckDBPyConnection) -> None:

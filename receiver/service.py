@@ -58,7 +58,7 @@ class Service:
             stages = self._stages = Stages(settings, self._destinations, self._signer, store, limits, self.metrics)
             store.on_trouble = self._on_trouble
             gate = Gate(settings, limits, self.metrics, Commits(store, stages.on_stored), stages.janitor)
-            self._health = Health(store, gate, stages.janitor, self.metrics)
+            self._health = Health(store, gate, stages, self.metrics)
 
             admin = stack.enter_context(bind("server", settings.server.host, settings.server.port))
             http = stack.enter_context(bind("otlp.http", *split_address(settings.otlp.http)))

@@ -10,19 +10,21 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from receiver.intake.gate import Gate
 from receiver.metrics import Metrics
-from receiver.pipeline.janitor import Janitor
+from receiver.pipeline.stages import Stages
 from store.errors import StoreUnavailableError
 from store.store import Store
 
 # Shorter than a probe's or a scrape's usual timeout, so that a store that hangs is reported as such.
 _STORE_SECONDS = 4
+_FAILED_STARTS = 3
 
 
 class Health:
-    def __init__(self, store: Store, gate: Gate, janitor: Janitor, metrics: Metrics) -> None:
-        self._store, self._gate, self._janitor, self._metrics = store, gate, janitor, metrics
+    def __init__(self, store: Store, gate: Gate, stages: Stages, metrics: Metrics) -> None:
+        self._store, self._gate, self._janitor, self._metrics = store, gate, stages.janitor, metrics
+        self._assembler = stages.assembler
         self.dead_loops: list[str] = []
-        metrics.healthy.set_function(lambda: not self.dead_loops)
+        metrics.healthy.set_function(lambda: self._illness() is None)
         metrics.store_up.set_function(lambda: store.trouble is None)
 
     def app(self) -> FastAPI:
@@ -37,6 +39,8 @@ class Health:
         return app
 
     def _illness(self) -> str | None:
+        if self._assembler.failed_starts >= _FAILED_STARTS:
+            return "no assembly worker can start"
         return f"an internal loop has died: {', '.join(self.dead_loops)}" if self.dead_loops else None
 
     async def _obstacle(self) -> str | None:

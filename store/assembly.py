@@ -42,10 +42,7 @@ async def claim(tx: Transaction, rules: Rules, count: int, size: int, until: flo
         if unit.attempts:
             break
 
-    pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    sql = "SELECT t.unit, p.id, p.size FROM traces t JOIN pieces p ON p.trace = t.id WHERE t.unit = ANY($1)"
-    for unit_id, piece, piece_size in await tx.run(sql, list(taken)):
-        pieces[unit_id].append((piece, piece_size))
+    pieces = await _pieces(tx, list(taken))
     lease = secrets.randbits(62)
     claims = []
     for unit, previous in taken.values():
@@ -54,6 +51,15 @@ async def claim(tx: Transaction, rules: Rules, count: int, size: int, until: flo
         claims.append(_describe(unit, previous, sorted(pieces[unit.id]), lease, rules))
     await save_units(tx, deferred + [unit for unit, _ in taken.values()])
     return claims, 0.0
+
+
+async def _pieces(tx: Transaction, units: list[int]) -> dict[int, list[tuple[int, int]]]:
+    """The id and size of each unit's pieces. As one join, PostgreSQL would read them all while its statistics lag."""
+    unit_of = {row[0]: row[1] for row in await tx.run("SELECT id, unit FROM traces WHERE unit = ANY($1)", units)}
+    pieces = defaultdict(list)
+    for trace, piece, size in await tx.run("SELECT trace, id, size FROM pieces WHERE trace = ANY($1)", list(unit_of)):
+        pieces[unit_of[trace]].append((piece, size))
+    return pieces
 
 
 async def _previous_snapshot(tx: Transaction, unit: Unit) -> Unit | None:

@@ -21,7 +21,7 @@ async def accept(tx: Transaction, pieces: Sequence[Piece], rules: Rules) -> tupl
         news[piece.trace].append(piece)
     # Every replica locks and inserts in one order, so that they wait for each other and do not deadlock.
     keys = sorted(news)
-    known = {trace.key: trace for trace in await load_traces(tx, "key = ANY($1) ORDER BY id FOR UPDATE", keys)}
+    known = {trace.key: trace for trace in await load_traces(tx, "key = ANY($1) ORDER BY key FOR UPDATE", keys)}
     ids = await tx.ids(2 * len(keys))
     traces = [known.get(key) or Trace(next(ids), key) for key in keys]
     outlines = await _outlines(tx, traces, news)

@@ -37,7 +37,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         """CREATE TABLE outbox (
             id {id}, vcon BIGINT NOT NULL, sink TEXT NOT NULL, queued_at FLOAT8 NOT NULL, wake_at FLOAT8, lease BIGINT,
             attempts INTEGER NOT NULL DEFAULT 0, error TEXT)""",
-        "CREATE INDEX outbox_wake ON outbox (sink, wake_at)",
+        "CREATE INDEX outbox_wake ON outbox (sink, wake_at, id)",
         "CREATE INDEX outbox_vcon ON outbox (vcon)",
     ],
 ]

@@ -86,9 +86,9 @@ async def settle(tx: Transaction, receipts: Sequence[Receipt]) -> list[str]:
 
 async def backlog(tx: Transaction, healthy: list[str], size: int) -> list[tuple[int, str, bytes]]:
     """The id, uuid and bytes of the oldest vCons that are dead letters or wait for a sink that is not healthy."""
-    sql = """SELECT id, size FROM payloads p CROSS JOIN vcons v WHERE v.id = p.vcon AND EXISTS (
+    sql = """SELECT id, size FROM vcons v WHERE sha256 IS NULL AND EXISTS (
                  SELECT 1 FROM outbox o WHERE o.vcon = v.id AND (wake_at IS NULL OR NOT (sink = ANY($1)))
-             ) ORDER BY p.vcon LIMIT 256"""
+             ) ORDER BY id LIMIT 256"""
     chosen = within(size, await tx.run(sql, healthy))
     rows = await tx.run("SELECT id, uuid, data FROM vcons JOIN payloads ON vcon = id WHERE id = ANY($1)", chosen)
     return [(vcon, uuid, data) for vcon, uuid, data in rows]

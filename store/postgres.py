@@ -132,6 +132,8 @@ async def _prepare(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
         WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals);
         -- Queues swing between empty and huge, and a plan that was made for an empty one must not scan it.
         SET enable_seqscan = off;
+        SET enable_mergejoin = off;
+        SET enable_hashjoin = off;
         SET jit = off;
         -- A replica that freezes inside a transaction must not keep its locks for longer than a lease.
         SET idle_in_transaction_session_timeout = '10s'

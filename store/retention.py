@@ -20,7 +20,8 @@ async def purge(tx: Transaction, rules: Rules, shortfall: int | None) -> int:
     rows = await tx.run(sql, math.inf if shortfall else tx.now, _UNITS)
     chosen = within(min(shortfall or _BYTES, _BYTES), rows)
     if chosen:
-        await tx.run("DELETE FROM pieces WHERE trace IN (SELECT id FROM traces WHERE unit = ANY($1))", chosen)
+        traces = [trace for (trace,) in await tx.run("SELECT id FROM traces WHERE unit = ANY($1)", chosen)]
+        await tx.run("DELETE FROM pieces WHERE trace = ANY($1)", traces)
         await _delete(tx, [unit for unit, _, uuid in rows[: len(chosen)] if uuid is None])
         sql = "UPDATE units SET size = 0, held = 0, purge_at = NULL, forget_at = closes_at + $2 WHERE id = ANY($1)"
         await tx.run(sql, chosen, rules.remembered)

@@ -11,6 +11,7 @@ from receiver.metrics import Metrics
 from receiver.pipeline.jobs import Report, Setup
 from receiver.pipeline.pacing import Alarm, patiently
 from receiver.pipeline.workers import Worker, WorkerDiedError
+from sinks.retry import backoff
 from store.assembly import parks
 from store.errors import StoreUnavailableError
 from store.model import Built, Claim, Failed, Outcome, Skipped
@@ -18,6 +19,7 @@ from store.store import Store
 
 _SERVICES_REMEMBERED = 1000
 _NAME_LENGTH = 200
+_LONGEST_PAUSE_SECONDS = 30
 
 log = structlog.get_logger()
 
@@ -28,6 +30,8 @@ class Assembler:
     ) -> None:
         """`on_finished` is told the bytes of the vCons that each commit added."""
         self.alarm = Alarm()
+        self.failed_starts = 0
+        """Of workers, in a row."""
         self._store, self._setup, self._limits, self._metrics = store, setup, limits, metrics
         self._on_finished = on_finished
         self._claiming = asyncio.Lock()
@@ -42,6 +46,7 @@ class Assembler:
         """Assembles what was just unparked, unless a running service takes it first."""
         worker, results = Worker(self._setup), []
         try:
+            await worker.start()
             while claims := (await self._store.claim_units(1, 1, only_replayed=True))[0]:
                 results += await self._assemble(worker, claims)
         finally:
@@ -62,9 +67,11 @@ class Assembler:
                 self._metrics.worker_restarts.inc()
             try:
                 await worker.start()
+                self.failed_starts = 0
             except WorkerDiedError as error:
+                self.failed_starts += 1
                 log.error("an assembly worker did not start", error=str(error))
-                await asyncio.sleep(self._limits.retry_seconds)
+                await asyncio.sleep(backoff(self.failed_starts, self._limits.retry_seconds, _LONGEST_PAUSE_SECONDS))
 
     async def _next_claims(self) -> list[Claim]:
         limits = self._limits

@@ -39,7 +39,7 @@ async def _assemble(stages: Stages, unparked: list[str]) -> tuple[list[Result], 
     """Also returns the uuids of the new vCons."""
     results = {name: Result(name, _TAKEN) for name in unparked}
     uuids = []
-    for claim, outcome in await stages.assembler.replay():
+    for claim, outcome in await stages.assembler.replay() if unparked else []:
         if isinstance(outcome, Built):
             uuids += [copy.uuid for copy in outcome.copies]
             results[claim.name] = Result(claim.name, f"assembled as {outcome.uuid}")

@@ -7,6 +7,7 @@ from asyncio.subprocess import PIPE, Process
 
 import msgspec
 
+from receiver.errors import ReceiverError
 from receiver.pipeline.jobs import LENGTH, Report, Setup
 from store.model import Claim
 
@@ -18,7 +19,7 @@ _START_SECONDS = 60
 _decode_reports = msgspec.msgpack.Decoder(list[Report]).decode
 
 
-class WorkerDiedError(Exception):
+class WorkerDiedError(ReceiverError):
     """The message says how."""
 
 
@@ -55,11 +56,11 @@ class Worker:
                 return await process.stdout.readexactly(length)
         except TimeoutError:
             await self.stop()
-            raise WorkerDiedError(f"its worker gave no answer within {seconds:g} seconds") from None
+            raise WorkerDiedError(f"the worker gave no answer within {seconds:g} seconds") from None
         except (asyncio.IncompleteReadError, OSError):
             code = await process.wait()
             raise WorkerDiedError(
-                f"its worker {f'got signal {-code}' if code < 0 else f'exited with {code}'}"
+                f"the worker {f'got signal {-code}' if code < 0 else f'exited with {code}'}"
             ) from None
 
     async def stop(self) -> None:

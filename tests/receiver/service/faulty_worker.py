@@ -3,7 +3,7 @@
 import os
 import signal
 
-from receiver.pipeline import worker
+from receiver.pipeline import building, worker
 
 FAULTS = {
     "raises": lambda: {}["what the user said"],
@@ -12,11 +12,11 @@ FAULTS = {
 }
 
 
-def assemble(telemetry, *arguments, real=worker.assemble):
+def assemble(telemetry, *arguments, real=building.assemble):
     FAULTS.get(telemetry.items[0].origin.resource.service, lambda: None)()
     return real(telemetry, *arguments)
 
 
 if __name__ == "__main__":
-    worker.assemble = assemble
+    building.assemble = assemble
     worker.main()

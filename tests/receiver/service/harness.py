@@ -24,20 +24,18 @@ def attribute(holder, key, text):
     holder.attributes.add(key=key).value.string_value = text
 
 
+def _resource(service):
+    return {"attributes": [{"key": "service.name", "value": {"string_value": service}}]}
+
+
 def traces(*spans, service="support-desk"):
-    request = ExportTraceServiceRequest()
-    resource = request.resource_spans.add()
-    attribute(resource.resource, "service.name", service)
-    resource.scope_spans.add().spans.extend(spans)
-    return request.SerializeToString()
+    batch = {"resource": _resource(service), "scope_spans": [{"spans": spans}]}
+    return ExportTraceServiceRequest(resource_spans=[batch]).SerializeToString()
 
 
 def logs(*records, service="support-desk"):
-    request = ExportLogsServiceRequest()
-    resource = request.resource_logs.add()
-    attribute(resource.resource, "service.name", service)
-    resource.scope_logs.add().log_records.extend(records)
-    return request.SerializeToString()
+    batch = {"resource": _resource(service), "scope_logs": [{"log_records": records}]}
+    return ExportLogsServiceRequest(resource_logs=[batch]).SerializeToString()
 
 
 def record_of(vcon):

@@ -79,6 +79,17 @@ async def test_a_killed_worker_is_replaced(start):
         worker.kill()
 
 
+async def test_workers_that_cannot_start_fail_health_and_park_nothing(start, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr(workers, "COMMAND", (sys.executable, "-c", "raise SystemExit(1)"))
+        service = await start()
+        await service.send(*run_spans(1))
+        service.clock.advance(GRACE)
+        await service.reaches("vac_healthy", 0)
+    await service.vcons()
+    assert (service.count("vac_healthy"), service.count("vac_assembly_failures_total")) == (1, 0)
+
+
 async def test_a_locked_store(start):
     service, (late, *spans) = await start(), run_spans(1)
     await service.send(*spans)

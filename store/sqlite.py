@@ -116,8 +116,8 @@ class Sqlite:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock()
             # SQLite gives its journal the file's own permissions.
-            self._path.touch(0o600)
-            self._path.chmod(0o600)
+            with self._path.open("ab") as file:
+                os.fchmod(file.fileno(), 0o600)
         elif not self._path.exists():
             raise StoreError(f"there is no store at {self._path}: pass the --config that `serve` runs with")
         self._writer = cast(_Connection, await self._resources.enter_async_context(_Connection(self._path)))

@@ -122,7 +122,7 @@ class Gate:
     async def export(self, signal: AnySignal, body: bytes, sender: str | None, *, is_json: bool = False) -> Message:
         """The Export response, once everything that it does not reject is on the disk."""
         request_kind, response_kind = MESSAGES[signal]
-        response: Any = response_kind()
+        response: Message = response_kind()
         if is_json and body:
             text = body
             body = await self.decode(lambda: _from_json(text, request_kind), len(text))
@@ -134,7 +134,6 @@ class Gate:
             self._tell_once("partial", f"a request was damaged: {remarks}")
             rejected = "rejected_spans" if signal == "traces" else "rejected_log_records"
             response = response_kind(partial_success={rejected: split.refused.total(), "error_message": remarks})
-        assert isinstance(response, Message)
         return response
 
     async def take(self, capture: Capture) -> None:

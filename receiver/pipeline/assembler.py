@@ -106,7 +106,7 @@ class Assembler:
             self._note(claim, report) for claim, report in zip(claims, reports, strict=True) if claim.unit in standing
         )
         self._on_finished(size)
-        # What is due again, because more arrived meanwhile or its worker died, has a deadline that the watcher missed.
+        # What is due again, because more arrived meanwhile or its worker died, has a deadline of its own.
         self.alarm.ring()
         if Skipped("interrupted") in (outcome for _, outcome in results):
             await asyncio.sleep(self._limits.retry_seconds)

@@ -78,10 +78,12 @@ async def test_a_file_that_is_something_else_is_refused_and_left_alone(tmp_path)
     (tmp_path / "notes.txt").write_text("not a database " * 100)
     with contextlib.closing(sqlite3.connect(tmp_path / "other.db")) as other:
         other.execute("CREATE TABLE units (name)")
-    for name in "notes.txt", "other.db":
+    (tmp_path / "folder").mkdir(0o700)
+    for name in "notes.txt", "other.db", "folder":
         with pytest.raises(StoreError, match=name):
             await Store.open(f"sqlite:///{tmp_path}/{name}", RULES)
     assert (tmp_path / "notes.txt").read_text() == "not a database " * 100
+    assert stat.S_IMODE((tmp_path / "folder").stat().st_mode) == 0o700
 
 
 async def test_the_sqlite_file_does_not_grow_under_a_steady_load(tmp_path, clock):

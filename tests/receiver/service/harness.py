@@ -6,8 +6,12 @@ import json
 
 import aiohttp
 import grpc
+from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from receiver.limits import Limits
 from receiver.service import Service
@@ -61,6 +65,20 @@ async def until(condition, meanwhile=lambda: None):
             await asyncio.sleep(0.01)
 
 
+def _run_agent(exporter, prompt):
+    def said(role, text):
+        return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(exporter))
+    tracer = provider.get_tracer("agent")
+    with tracer.start_as_current_span("request"), tracer.start_as_current_span("chat") as span:
+        span.set_attribute("gen_ai.operation.name", "chat")
+        span.set_attribute("gen_ai.input.messages", said("user", prompt))
+        span.set_attribute("gen_ai.output.messages", said("assistant", "Noted."))
+    provider.shutdown()
+
+
 class Running:
     def __init__(self, folder, clock, webhook, /, limits=None, **sections):
         self.folder, self.clock, self.webhook = folder, clock, webhook
@@ -106,6 +124,14 @@ class Running:
 
     async def export(self, body, **options):
         return await self.channel.unary_unary(TRACE_EXPORT)(body, **options)
+
+    async def run_agent(self, transport, prompt, headers=None):
+        """One exchange, through the real OpenTelemetry SDK and exporter."""
+        if transport == "http":
+            exporter = over_http.OTLPSpanExporter(f"{self.endpoint}/v1/traces", headers=headers)
+        else:
+            exporter = over_grpc.OTLPSpanExporter(self.grpc_endpoint, insecure=True, headers=headers)
+        await asyncio.to_thread(_run_agent, exporter, prompt)
 
     async def get(self, path):
         async with self.client.get(f"http://127.0.0.1:{self.ports['admin']}{path}") as response:

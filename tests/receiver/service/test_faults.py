@@ -110,6 +110,18 @@ async def test_a_locked_store(start):
     assert [span_ids(vcon) for vcon in await service.vcons(after=GRACE)] == [ids_of([late, *spans])]
 
 
+@pytest.mark.parametrize("transport", ["http", "grpc"])
+async def test_the_real_exporters_retry_a_refusal_and_lose_nothing(start, transport):
+    service = await start()
+    with contextlib.closing(sqlite3.connect(service.folder / "store.db", isolation_level=None)) as intruder:
+        intruder.execute("BEGIN IMMEDIATE")
+        agent = asyncio.create_task(service.run_agent(transport, "Still there?"))
+        await until(lambda: service.count("vac_requests_refused_total"))
+    await agent
+    [vcon] = await service.vcons(after=GRACE)
+    assert vcon["dialog"][0]["body"] == "Still there?"
+
+
 async def test_an_unwritable_store(start, postgres):
     url = postgres.new_database()
     service, name = await start(store={"url": url}), url.rpartition("/")[2]

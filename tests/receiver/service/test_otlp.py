@@ -1,8 +1,10 @@
 """The OTLP contract, over both transports."""
 
 import asyncio
+import base64
 import gzip
 import json
+import random
 import zlib
 
 import grpc
@@ -11,8 +13,6 @@ import zstandard
 from google.protobuf import json_format
 from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
-from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
@@ -20,12 +20,22 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from bench.workload import run_spans
+from receiver.keys import generate
 from store import buffer
-from tests.receiver.service.harness import GRACE, attribute, gaps, ids_of, logs, record_of, span_ids, traces
+from tests.receiver.service.harness import (
+    GRACE,
+    IDLE,
+    PROTOBUF,
+    attribute,
+    gaps,
+    ids_of,
+    logs,
+    record_of,
+    span_ids,
+    traces,
+)
 
 JSON = "application/json"
 
@@ -38,29 +48,11 @@ def as_json(spans):
     return json.dumps(request).encode()
 
 
-def run_agent(exporter, prompt):
-    def said(role, text):
-        return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
-
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(exporter))
-    tracer = provider.get_tracer("agent")
-    with tracer.start_as_current_span("request"), tracer.start_as_current_span("chat") as span:
-        span.set_attribute("gen_ai.operation.name", "chat")
-        span.set_attribute("gen_ai.input.messages", said("user", prompt))
-        span.set_attribute("gen_ai.output.messages", said("assistant", "Noted."))
-    provider.shutdown()
-
-
 @pytest.mark.parametrize("transport", ["http", "grpc"])
 async def test_the_real_sdk_sends_a_prompt_of_five_mebibytes(start, transport):
     service = await start(otlp={"token": {"billing": "one", "support": "two"}})
-    headers, prompt = {"authorization": "Bearer two"}, "long " * (1 << 20) + "end"
-    if transport == "http":
-        exporter = over_http.OTLPSpanExporter(f"{service.endpoint}/v1/traces", headers=headers)
-    else:
-        exporter = over_grpc.OTLPSpanExporter(service.grpc_endpoint, insecure=True, headers=headers)
-    await asyncio.to_thread(run_agent, exporter, prompt)
+    prompt = "long " * (1 << 20) + "end"
+    await service.run_agent(transport, prompt, {"authorization": "Bearer two"})
     [vcon] = await service.vcons(after=GRACE)
     assert [turn["body"] for turn in vcon["dialog"]] == [prompt, "Noted."]
     assert record_of(vcon)["provenance"]["senders"] == ["support"]
@@ -150,6 +142,33 @@ async def test_invalid_utf8_in_one_string_loses_nothing_and_is_reported(start, p
     assert f"{place}-caf\ufffd!" in json.dumps(vcon, ensure_ascii=False)
     assert gaps(vcon)["undecodable"]["reason"] == "invalid UTF-8"
     assert service.count("vac_items_repaired_total") == 1
+
+
+async def test_a_lone_surrogate_in_json_is_replaced_and_signed(start, tmp_path):
+    key, _ = generate(tmp_path, "ES256", "test")
+    service = await start(vcon={"signing": {"private_key_path": key}})
+    body = as_json(run_spans(1, 1)).replace(b"ticket-", rb"\ud83e ticket-")
+    assert (await service.post(body, content_type=JSON)).body == b"{}"
+    [signed] = await service.vcons(after=GRACE)
+    vcon = json.loads(base64.urlsafe_b64decode(signed["payload"] + "=="))
+    assert vcon["dialog"][0]["body"].startswith("\ufffd ticket-")
+
+
+@pytest.mark.parametrize("content_type", [PROTOBUF, JSON])
+async def test_damaged_requests_are_taken_or_refused_for_good_and_park_nothing(start, content_type):
+    service, rng = await start(assembly={"group_by": "conversation"}), random.Random(7)
+    statuses = set()
+    for run in range(150):
+        spans = run_spans(run, 2)
+        body = bytearray(as_json(spans) if content_type == JSON else traces(*spans))
+        for _ in range(rng.choice([1, 3, 30])):
+            body[rng.randrange(len(body))] = rng.randrange(256)
+        signal = "traces" if run % 5 else "logs"
+        statuses.add((await service.post(bytes(body), signal, content_type=content_type)).status)
+    service.clock.advance(IDLE)
+    await service.reaches("vac_waiting_units", 0)
+    assert statuses == {200, 400}
+    assert service.count("vcons_built_total") > service.count("vac_assembly_failures_total") == 0
 
 
 async def test_a_span_at_any_depth_is_recorded_or_rejected_alone(start):

@@ -23,11 +23,11 @@ class _Version(Struct, frozen=True):
 
 def drop_old_versions(db: DuckDBPyConnection, headers: list[Header], *, keep_removed: bool) -> None:
     """Also makes the table `rewrites`: for each earlier snapshot, the newest one of its session."""
-    newest: dict[str, int] = {}
+    by_uuid: dict[str, int] = {}
     for vcon, header in enumerate(headers):
-        newest.setdefault(header.uuid, vcon)
-    distinct = set(newest.values())
-    amendments = {newest[uuid]: vcon for vcon in distinct if (uuid := headers[vcon].replaces or "") in newest}
+        by_uuid.setdefault(header.uuid, vcon)
+    distinct = set(by_uuid.values())
+    amendments = {by_uuid[uuid]: vcon for vcon in distinct if (uuid := headers[vcon].replaces or "") in by_uuid}
     old = set(range(len(headers))) - distinct | amendments.keys()
 
     sessions = Groups(distinct)
@@ -45,9 +45,7 @@ def drop_old_versions(db: DuckDBPyConnection, headers: list[Header], *, keep_rem
     for group in histories.several():
         *older, latest = _oldest_first([versions[vcon] for vcon in group], headers, amendments)
         for one in older:
-            # Each state of a transcript is a trace of its own, with the same span ids.
-            is_snapshot = one.vcon in amendments or not set(one.traces) & set(latest.traces)
-            if is_snapshot and headers[one.vcon].from_files:
+            if headers[one.vcon].from_files and _is_snapshot(one, latest, amended=one.vcon in amendments):
                 old.add(one.vcon)
                 if keep_removed and headers[one.vcon].redacted == headers[latest.vcon].redacted:
                     rewrites.append((one.vcon, latest.vcon))
@@ -57,6 +55,11 @@ def drop_old_versions(db: DuckDBPyConnection, headers: list[Header], *, keep_rem
         _mark_removed(db)
     if old:
         db.execute(f"DELETE FROM entries WHERE {among('vcon')} AND NOT removed", [listed(old)])
+
+
+def _is_snapshot(earlier: _Version, latest: _Version, *, amended: bool) -> bool:
+    """Each state of a transcript is a trace of its own. Late spans of the same trace may rightly change entries."""
+    return set(earlier.traces).isdisjoint(latest.traces) or (amended and not set(earlier.spans) < set(latest.spans))
 
 
 def _describe(db: DuckDBPyConnection, vcons: Iterable[int]) -> dict[int, _Version]:

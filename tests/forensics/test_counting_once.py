@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 from bench.forensics.transcript import Step
@@ -42,6 +43,17 @@ def test_only_the_newest_version_of_an_amended_vcon_counts(tmp_path):
         write_json(tmp_path / "vcons" / f"{9 - number}.json", version | amended)
     rows = events(tmp_path / "vcons")
     assert (texts(rows), tokens(rows)) == (["Hi", "Draft 2"], 10)
+
+
+def test_late_spans_that_change_an_entry_are_no_rewrite(tmp_path):
+    path = write_chat(tmp_path / "s.json", 1, ["Hi"], "Draft")
+    earlier, request = vcon_of(path), json.loads(path.read_text().replace("Draft", "Final"))
+    spans = request["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    spans.append({"traceId": spans[0]["traceId"], "spanId": "2" * 16, "name": "late"})
+    later = vcon_of(write_json(path, request))
+    write(tmp_path / "vcons/1.json", [earlier.data])
+    write_json(tmp_path / "vcons/2.json", later.document | {"amended": {"uuid": earlier.uuid}})
+    assert scan(tmp_path / "vcons") == []
 
 
 def test_a_transcript_its_vcons_and_a_copy_count_once(tmp_path):

@@ -33,7 +33,7 @@ Json = dict[str, Any]
 
 
 class Session:
-    """Seeded lines in the shape that Claude Code writes: a line for each block, and each output stated twice."""
+    """Seeded lines with the fields that Claude Code 2.1.34 writes: a line for each block, and each output twice."""
 
     def __init__(self) -> None:
         self._random = random.Random(0)
@@ -55,14 +55,16 @@ class Session:
             blocks.insert(0, {"type": "text", "text": self._prose(30)})
         if number % 5 == 0:
             blocks.insert(0, {"type": "thinking", "thinking": self._prose(120), "signature": "c2ln" * 100})
-        usage = {"input_tokens": 3, "cache_creation_input_tokens": 900, "cache_read_input_tokens": 40_000}
+        usage: Json = {"input_tokens": 3, "cache_creation_input_tokens": 900, "cache_read_input_tokens": 40_000}
+        usage["cache_creation"] = {"ephemeral_5m_input_tokens": 900, "ephemeral_1h_input_tokens": 0}
+        usage |= {"output_tokens": 120, "service_tier": "standard", "inference_geo": "global"}
         message = {"model": "claude-opus-4-6", "id": f"msg_{number:024}", "type": "message", "role": "assistant"}
-        message |= {"stop_reason": "tool_use", "stop_sequence": "", "service_tier": "standard"}
         for block in blocks:
-            fields = {**message, "content": [block], "usage": usage | {"output_tokens": 120}}
+            fields = {**message, "content": [block], "stop_reason": "tool_use", "stop_sequence": None, "usage": usage}
             yield self._line("assistant", fields, requestId=f"req_{number:024}")
         result = {"tool_use_id": blocks[-1]["id"], "type": "tool_result", "content": output}
-        yield self._line("user", {"role": "user", "content": [result]}, toolUseResult=details)
+        more = {"toolUseResult": details, "sourceToolAssistantUUID": self._last}
+        yield self._line("user", {"role": "user", "content": [result]}, **more)
 
     def _run(self, tool: str, path: str) -> tuple[Json, str, Json]:
         if tool in ("Bash", "Grep"):
@@ -70,11 +72,13 @@ class Session:
             arguments = (
                 {"command": f"grep -rn {pattern} src 2>/dev/null | head"} if tool == "Bash" else {"pattern": pattern}
             )
-            return arguments, output, {"stdout": output, "stderr": "", "interrupted": False}
+            return arguments, output, {"stdout": output, "stderr": "", "interrupted": False, "isImage": False}
         text = self._text(self._random.randint(20, 200))
         if tool == "Read":
-            numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(text.split("\n"), 1))
-            return {"file_path": path}, numbered, {"type": "text", "file": {"filePath": path, "content": text}}
+            numbered = "\n".join(f"{number:6}→{line}" for number, line in enumerate(text.split("\n"), 1))
+            size = text.count("\n") + 1
+            file = {"filePath": path, "content": text, "numLines": size, "startLine": 1, "totalLines": size}
+            return {"file_path": path}, numbered, {"type": "text", "file": file}
         if tool == "Write":
             details: Json = {"type": "create", "filePath": path, "content": text, "structuredPatch": []}
             return {"file_path": path, "content": text}, f"File created successfully at: {path}", details

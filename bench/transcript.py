@@ -120,7 +120,6 @@ def write_transcript(path: Path, size: int) -> None:
 
 
 def floor_seconds(transcript: Path, out: Path) -> float:
-    out.unlink(missing_ok=True)
     start, digest = time.perf_counter(), hashlib.sha256()
     with transcript.open("rb") as lines, out.open("wb") as rewritten:
         for line in lines:
@@ -132,7 +131,6 @@ def floor_seconds(transcript: Path, out: Path) -> float:
 def convert(transcript: Path, out: Path) -> tuple[float, int]:
     """The seconds and the peak resident bytes of the whole command, start-up included."""
     command = [str(Path(sys.executable).with_name("vac-receiver")), "convert", str(transcript), "--out", str(out)]
-    out.unlink(missing_ok=True)
     start = time.perf_counter()
     with subprocess.Popen([*command, "--no-lawful-basis"]) as process:
         _, status, usage = os.wait4(process.pid, 0)
@@ -143,10 +141,12 @@ def convert(transcript: Path, out: Path) -> tuple[float, int]:
 
 def measure(transcript: Path, scratch: Path, runs: int) -> dict[str, float]:
     """The median times and the highest peak. The two are run in turn, so that a busy machine slows both."""
-    rounds = [
-        (floor_seconds(transcript, scratch / "floor.jsonl"), *convert(transcript, scratch / "out.json"))
-        for _ in range(runs)
-    ]
+    rounds = []
+    for _ in range(runs):
+        # A new folder, so that neither is timed removing what an earlier round wrote.
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            floor = floor_seconds(transcript, Path(folder, "floor.jsonl"))
+            rounds.append((floor, *convert(transcript, Path(folder, "out.json"))))
     floors, seconds, peaks = zip(*rounds, strict=True)
     size = transcript.stat().st_size
     return {

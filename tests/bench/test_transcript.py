@@ -1,9 +1,9 @@
-from bench.transcript import measure, write_transcript
+from bench import transcript as bench
 from tests.shims.recorded import convert
 
 
 def test_the_generated_transcript_is_recorded_in_full(tmp_path):
-    write_transcript(transcript := tmp_path / "session.jsonl", 400_000)
+    bench.write_transcript(transcript := tmp_path / "session.jsonl", 400_000)
     data = transcript.read_bytes()
     (record,) = convert(transcript)
     assert (len(record.of("tool-result")), record.gaps) == (data.count(b'"type":"tool_result"'), [])
@@ -12,7 +12,8 @@ def test_the_generated_transcript_is_recorded_in_full(tmp_path):
 
 
 def test_what_is_measured_is_a_real_conversion(tmp_path):
-    write_transcript(transcript := tmp_path / "session.jsonl", 50_000)
-    measure(transcript, tmp_path, runs=1)
+    bench.write_transcript(transcript := tmp_path / "session.jsonl", 50_000)
+    bench.floor_seconds(transcript, tmp_path / "floor.jsonl")
+    bench.convert(transcript, tmp_path / "out.json")
     assert (tmp_path / "floor.jsonl").read_bytes() == transcript.read_bytes()
     assert b'"tool-result"' in (tmp_path / "out.json").read_bytes()

@@ -8,7 +8,7 @@ from store.model import Rules
 # Few enough for one transaction to keep no acknowledgement waiting.
 _UNITS = 256
 _BYTES = 16 << 20
-_REMEMBERED_BYTES = 400
+_REMEMBERED_TRACE_BYTES = 400
 
 
 async def purge(tx: Transaction, rules: Rules, shortfall: int | None) -> int:
@@ -33,14 +33,12 @@ async def next_purge(tx: Transaction) -> float:
     return math.inf if purge_at is None else float(purge_at - tx.now)
 
 
-async def forget(tx: Transaction, allowance: int | None) -> int:
-    """Forgets some purged units whose time is up, or the oldest if they take more bytes than `allowance`."""
-    until = tx.now
-    if allowance is not None:
-        [(count,)] = await tx.run("SELECT count(*) FROM units WHERE forget_at IS NOT NULL")
-        until = math.inf if count * _REMEMBERED_BYTES > allowance else until
-    sql = "SELECT id FROM units WHERE forget_at <= $1 ORDER BY forget_at LIMIT $2 FOR UPDATE SKIP LOCKED"
-    chosen = [unit for (unit,) in await tx.run(sql, until, 8 * _UNITS)]
+async def forget(tx: Transaction, shortfall: int | None) -> int:
+    """Forgets some purged units whose time is up or, given a `shortfall` in bytes, the oldest. Returns how many."""
+    sql = """SELECT id, $3 * (SELECT count(*) FROM traces WHERE unit = units.id) FROM units
+             WHERE forget_at <= $1 ORDER BY forget_at LIMIT $2 FOR UPDATE SKIP LOCKED"""
+    rows = await tx.run(sql, math.inf if shortfall else tx.now, 8 * _UNITS, _REMEMBERED_TRACE_BYTES)
+    chosen = within(min(shortfall or _BYTES, _BYTES), rows)
     await _delete(tx, chosen)
     return len(chosen)
 

@@ -115,8 +115,8 @@ class Store:
     async def next_purge(self) -> float:
         return await self._transact("read", retention.next_purge)
 
-    async def forget(self, allowance: int | None = None) -> int:
-        return await self._transact("write", lambda tx: retention.forget(tx, allowance))
+    async def forget(self, shortfall: int | None = None) -> int:
+        return await self._transact("write", lambda tx: retention.forget(tx, shortfall))
 
     async def unpark(self, names: list[str] | None = None) -> list[str]:
         return await self._transact("durable", lambda tx: assembly.unpark(tx, names))

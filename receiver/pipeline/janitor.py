@@ -20,8 +20,6 @@ from store.store import Store
 # A full store is brought down to this share of its limit, so that room is not made again for every request.
 _LOW_WATER = 0.9
 _MOST_FREED_BYTES = 64 * MB
-# The keys of purged units may take this share of a full store before the oldest are forgotten early.
-_KEYS_SHARE = 0.5
 # Pages and indexes take room too. Guessing high only brings the next measurement forward.
 _OVERHEAD = 2
 _ROW_BYTES = 4096
@@ -76,11 +74,15 @@ class Janitor:
         while size > target and (purged := await self._store.purge(size - target)):
             self._metrics.purged.labels("space").inc(purged)
             size = await self.measure()
-        while size >= self._max_bytes and await self._store.forget(int(self._max_bytes * _KEYS_SHARE)):
-            size = await self.measure()
-        # Files would not help a disk that is short, and a replica's own disk is no place for the only copy.
-        if size >= self._setting and self._folder.path and not self._store.shared:
+        if self._store.shared:
+            # A replica's own disk is no place for the only copy, and keys do not count toward the size there.
+            return size
+        # Files would not help a disk that is short.
+        if size >= self._setting and self._folder.path:
             while size > target and await self._move_out(min(size - target, self._limits.batch_bytes)):
+                size = await self.measure()
+        if size >= self._max_bytes:
+            while size > target and await self._store.forget(size - target):
                 size = await self.measure()
         return size
 

@@ -120,7 +120,7 @@ async def test_a_unit_that_is_due_is_never_purged(store, clock):
     await queue(store, clock, built("t"))
     await store.accept([piece("t", span("late", "root"))])
     clock.advance(RULES.remembered)
-    assert (await store.purge(), await store.purge(PLENTY), await store.forget(0)) == (0, 0, 0)
+    assert (await store.purge(), await store.purge(PLENTY), await store.forget(PLENTY)) == (0, 0, 0)
     assert [len(claim.pieces) for claim in await claims(store)] == [2]
 
 
@@ -138,3 +138,11 @@ async def test_a_shortfall_purges_the_oldest_first(store, clock):
     assert await store.purge(1) == 1
     clock.advance(await store.accept([whole("a"), whole("b")]))
     assert {claim.name: claim.amends for claim in await claims(store)} == {"a": None, "b": "b"}
+
+
+async def test_a_shortfall_forgets_the_oldest_first(store, clock):
+    for name in "ab":
+        await queue(store, clock, built(name))
+    assert (await store.purge(PLENTY), await store.forget(1)) == (2, 1)
+    clock.advance(await store.accept([whole("a"), whole("b")]) + RULES.grace)
+    assert {claim.name: claim.continues for claim in await claims(store)} == {"a": None, "b": "b"}

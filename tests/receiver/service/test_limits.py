@@ -17,10 +17,12 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from bench.workload import run_spans
 from receiver.limits import MB
 from tests.receiver.service.harness import (
+    CONVERSATION_IDLE,
     GRACE,
     IDLE,
     PROTOBUF,
     TRACE_EXPORT,
+    attribute,
     gaps,
     ids_of,
     span_ids,
@@ -191,3 +193,16 @@ async def test_a_disk_that_is_smaller_than_the_limit_counts_as_the_limit(start, 
         await service.vcons(run + 1, after=GRACE)
     assert service.count("vac_units_purged_total", reason="space") > 0
     assert await service.gauge("vac_store_max_bytes") < MB
+
+
+async def test_the_keys_of_purged_units_do_not_fill_the_store_for_ever(start):
+    service = await start(store={"max_mb": 1}, assembly={"group_by": "conversation"})
+    for conversation in range(12):
+        spans = [Span(trace_id=b"%8d%8d" % (conversation, number), span_id=b"12345678") for number in range(500)]
+        for span in spans:
+            attribute(span, "session.id", str(conversation))
+            attribute(span, "gen_ai.operation.name", "chat")
+        await service.send(*spans)
+        await service.vcons(conversation + 1, after=CONVERSATION_IDLE)
+        await service.reaches("vac_outbox_depth", 0)
+    assert (await service.get("/readyz"))[0] == 200

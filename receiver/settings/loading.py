@@ -125,7 +125,8 @@ def _errors(tree: dict[str, Any]) -> list[ErrorDetails]:
 
 
 def _explain(error: ErrorDetails) -> str:
-    return f"{_dotted(error['loc'])}: {error['msg'].removeprefix('Value error, ').partition(' or instance of')[0]}"
+    reason = error["msg"].removeprefix("Value error, ").partition(" or instance of")[0]
+    return f"{_dotted(error['loc'])}: {reason}" if error["loc"] else reason
 
 
 def _dotted(location: Location) -> str:

@@ -1,5 +1,6 @@
 """Every setting and its default. docs/configuration.md says what each one does."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -21,6 +22,8 @@ from receiver.settings.values import (
     UserPath,
 )
 from sinks.http import check_header_value
+
+_SMALLEST_STORE_MB = 0.5
 
 
 class Section(BaseModel):
@@ -56,6 +59,13 @@ class Otlp(Section):
 class Store(Section):
     url: StoreUrl = Field(default="sqlite:///vac-receiver.db", repr=False)
     max_mb: Positive = 10240
+
+    @field_validator("max_mb")
+    @classmethod
+    def _holds_something(cls, megabytes: float) -> float:
+        if megabytes < _SMALLEST_STORE_MB:
+            raise ValueError(f"must be at least {_SMALLEST_STORE_MB}, since an empty store takes most of that")
+        return megabytes
 
 
 class Assembly(Section):
@@ -185,6 +195,17 @@ class Settings(Section):
     adapter: Adapter = Adapter()
     source: Source = Source()
     logging: Logging = Logging()
+
+    @model_validator(mode="after")
+    def _archive_is_apart(self) -> Self:
+        storage, dead_letters = self.storage, self.webhook.dead_letter_path
+        archive = (storage.path / storage.filename_pattern).parent
+        if storage.enabled and dead_letters and os.path.realpath(dead_letters) == os.path.realpath(archive):
+            raise ValueError(
+                "webhook.dead_letter_path must not be the folder that storage.path puts vCons in, "
+                "since a dead letter's file is removed once it is delivered"
+            )
+        return self
 
     @property
     def watch_dir(self) -> Path | None:

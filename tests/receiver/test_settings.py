@@ -219,3 +219,15 @@ def test_a_conserver_with_no_ingress_list_gets_a_warning(load):
     with capture_logs() as lines:
         destinations(load("conserver: {base_url: 'http://c'}"))
     assert ["expire" in line["event"] for line in lines] == [True]
+
+
+@pytest.mark.parametrize(
+    "storage", ["{path: dlq}", "{path: x/../dlq/}", "{path: ., filename_pattern: 'dlq/{uuid}.vcon.json'}"]
+)
+def test_dead_letters_may_not_share_the_archives_folder(load, storage):
+    assert refusal(load, f"storage: {storage}").startswith("webhook.dead_letter_path must not be")
+    assert load(f"storage: {storage}", VAC_STORAGE__ENABLED="false").webhook.dead_letter_path == Path("dlq")
+
+
+def test_a_limit_that_the_empty_store_would_fill_is_refused(load):
+    assert refusal(load, "store: {max_mb: 0.25}").startswith("store.max_mb: must be at least 0.5")

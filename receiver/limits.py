@@ -32,6 +32,8 @@ class Limits:
     """Units and deliveries are claimed this many at a time, or up to this size. A larger one goes alone."""
     connections: int = 8
     """To each sink."""
+    stall_seconds: float = 2
+    """A sink that answers nothing for this long is failing, as far as a full store goes."""
 
     lease_seconds: float = 15
     look_seconds: float = 5

@@ -34,7 +34,7 @@ class Courier:
         self.redaction = ",".join(sorted(destination.redact))
         self.alarm = Alarm()
         self.failures = 0
-        """In a row. The sink is healthy while there are none."""
+        """In a row."""
         self._destination, self._store, self._retry, self._limits = destination, store, settings.retry, limits
         self._folder = DeadLetterFolder(settings.dead_letter_path)
         self._metrics = metrics
@@ -43,8 +43,14 @@ class Courier:
         self._connections = asyncio.Semaphore(limits.connections)
         self._sending: dict[int, tuple[Delivery, asyncio.Task[None]]] = {}
         self._receipts: list[Receipt] = []
-        self._paused_until = self._renew_at = 0.0
+        self._paused_until = self._renew_at = self._silent_since = 0.0
         self._stopping = False
+
+    @property
+    def healthy(self) -> bool:
+        """A sink that hangs has no failure until its first timeout, which is longer than exporters keep retrying."""
+        stalled = self._sending and time.monotonic() - self._silent_since > self._limits.stall_seconds
+        return not (self.failures or stalled)
 
     async def run(self) -> None:
         try:
@@ -85,6 +91,8 @@ class Courier:
         if count <= 0 or size <= 0:
             return math.inf
         deliveries, wait = await self._store.claim_deliveries(self.name, count, size)
+        if not self._sending:
+            self._silent_since = time.monotonic()
         for delivery in deliveries:
             if delivery.id in self._sending:
                 # Its lease ran out while the store was away.
@@ -99,6 +107,7 @@ class Courier:
             if self._stopping:
                 return
             receipt = await self._attempt(delivery)
+        self._silent_since = time.monotonic()
         del self._sending[delivery.id]
         self._receipts.append(receipt)
         self.alarm.ring(_SETTLE_SECONDS if self._sending else 0)

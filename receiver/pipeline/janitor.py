@@ -87,7 +87,7 @@ class Janitor:
         return size
 
     async def _move_out(self, size: int) -> int:
-        healthy = [courier.name for courier in self._couriers if not courier.failures]
+        healthy = [courier.name for courier in self._couriers if courier.healthy]
         hashes = await asyncio.to_thread(self._write_files, await self._store.backlog(healthy, size))
         await self._store.move_out(hashes)
         self._metrics.moved_out.inc(len(hashes))

@@ -206,3 +206,14 @@ async def test_the_keys_of_purged_units_do_not_fill_the_store_for_ever(start):
         await service.vcons(conversation + 1, after=CONVERSATION_IDLE)
         await service.reaches("vac_outbox_depth", 0)
     assert (await service.get("/readyz"))[0] == 200
+
+
+async def test_the_backlog_of_a_sink_that_hangs_moves_out_before_its_first_timeout(start, webhook):
+    endpoints = [{"url": webhook.url, "timeout_seconds": 3600}]
+    service = await start(store={"max_mb": 1}, webhook={"endpoints": endpoints}, limits={"stall_seconds": 0.01})
+    webhook.delay = 3600
+    for run in range(50):
+        await service.send(*run_spans(run))
+        service.clock.advance(GRACE)
+        await until(lambda run=run: service.count("vcons_built_total") > run)
+    assert service.count("vac_vcons_moved_out_total") > service.count("vac_delivery_failures_total") == 0

@@ -14,8 +14,8 @@ _encode_outline = msgspec.msgpack.Encoder().encode
 _decode_outline = msgspec.msgpack.Decoder(list[Node]).decode
 
 
-async def accept(tx: Transaction, pieces: Sequence[Piece], rules: Rules) -> tuple[float, float]:
-    """Returns the time, and that at which the first of these pieces' units closes."""
+async def accept(tx: Transaction, pieces: Sequence[Piece], rules: Rules) -> float:
+    """Returns the seconds until the first of these pieces' units closes."""
     news: dict[str, list[Piece]] = defaultdict(list)
     for piece in pieces:
         news[piece.trace].append(piece)
@@ -37,7 +37,7 @@ async def accept(tx: Transaction, pieces: Sequence[Piece], rules: Rules) -> tupl
             trace.closes_at += closing.patience(unit, rules, rooted=closing.has_root(trace, outlines[trace.id]))
     await save_traces(tx, traces)
     await _insert(tx, pieces, {trace.key: trace.id for trace in traces})
-    return tx.now, await units.reschedule(tx, traces, rules)
+    return await units.reschedule(tx, traces, rules) - tx.now
 
 
 async def _outlines(tx: Transaction, traces: list[Trace], news: dict[str, list[Piece]]) -> dict[int, list[Node]]:

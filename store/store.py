@@ -1,12 +1,14 @@
 """The store's interface: the same operations, each one transaction, on either database."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
 from store import assembly, buffer, outbox, report, retention
 from store.database import Clock, Database, Mode, T, Transaction, Work, sqlite_path
 from store.errors import StoreError, StoreUnavailableError
 from store.model import REPLAYED, Claim, DeadLetter, Delivery, Outcome, Parked, Piece, Receipt, Rules, Space, Summary
+from store.resending import Resending
 from store.sqlite import Sqlite
 
 
@@ -21,8 +23,7 @@ class Store:
         """Why an operation failed, until a durable one succeeds."""
         self.on_trouble: Callable[[str], None] = lambda _: None
         """Is told of each failure, before `trouble` is set."""
-        self._up_since: float | None = None
-        self._accepted_at = REPLAYED
+        self._resending = Resending(rules.grace)
 
     @classmethod
     async def open(cls, url: str, rules: Rules, *, serving: bool = True, clock: Clock | None = None) -> Self:
@@ -46,12 +47,12 @@ class Store:
             now, result = await self._database.transact(timed, mode)
         except StoreUnavailableError as error:
             self.on_trouble(str(error))
-            self.trouble, self._up_since = str(error), None
+            self.trouble, self._resending = str(error), replace(self._resending, down=True)
             raise
         if mode == "durable":
             self.trouble = None
         if self.trouble is None:
-            self._up_since = self._up_since or now
+            self._resending = self._resending.up(now)
         return result
 
     async def probe(self) -> None:
@@ -66,17 +67,16 @@ class Store:
 
     async def accept(self, pieces: Sequence[Piece]) -> float:
         """The pieces are on the disk when this returns the seconds until the first of their units closes."""
-        self._accepted_at, closes_at = await self._transact("durable", lambda tx: buffer.accept(tx, pieces, self.rules))
-        return closes_at - self._accepted_at
+        return await self._transact("durable", lambda tx: buffer.accept(tx, pieces, self.rules))
 
     async def claim_units(self, count: int, size: int, *, only_replayed: bool = False) -> tuple[list[Claim], float]:
         """After a start or an outage, exporters get a grace period to resend, in which nothing more closes."""
 
         async def work(tx: Transaction) -> tuple[list[Claim], float]:
-            held = (self._up_since or tx.now) + self.rules.grace - tx.now
-            until = REPLAYED if only_replayed else self._accepted_at if held > 0 else tx.now
+            hold = self._resending.hold(tx.now)
+            until = REPLAYED if only_replayed else hold.since
             claims, wait = await assembly.claim(tx, self.rules, count, size, until)
-            return claims, max(wait, held)
+            return claims, max(wait, hold.ends_at - tx.now)
 
         return await self._transact("write", work)
 

@@ -93,6 +93,8 @@ async def test_snapshots_go_one_at_a_time_and_each_amends_the_last(store, clock)
 
 
 async def test_a_full_unit_closes_at_once_and_continues(store, clock):
+    await store.probe()
+    clock.advance(RULES.grace)
     await store.accept([piece("t", span(name, "root"), size=600) for name in "abc"])
     first = await assemble(store, built("first"))
     assert (first.full, first.size) == (True, 1200)

@@ -46,6 +46,15 @@ async def test_a_restart_gives_exporters_a_grace_period_and_is_no_attempt(store_
             assert [claim.attempt for claim in await claims(store)] == [1]
 
 
+async def test_one_exporters_request_does_not_end_the_grace_of_the_others(store_url, clock):
+    async with opened(store_url, clock=clock) as store:
+        await store.accept([whole("t")])
+    clock.advance(60)
+    async with opened(store_url, clock=clock) as store:
+        await store.accept([whole("other")])
+        assert await store.claim_units(1, 1) == ([], RULES.grace)
+
+
 async def test_only_a_service_makes_a_store(store_url):
     with pytest.raises(StoreError, match="there is no store"):
         await Store.open(store_url, RULES, serving=False)

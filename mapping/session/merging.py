@@ -131,6 +131,12 @@ def _overlap(one: Step, other: Step) -> bool:
     return one.start == other.start or (one.start < other.end and other.start < one.end)
 
 
+def _coincide(one: Step, other: Step) -> bool:
+    """A source that times nothing, as a log of an API, seems to have done all at once, and lists each step once."""
+    untimed = one.start == one.end and other.start == other.end
+    return _overlap(one, other) and not (untimed and one.item.origin.scope == other.item.origin.scope)
+
+
 def _merge_calls_by_response(calls: list[Node]) -> None:
     latest: dict[str, Node] = {}
     for node in calls:
@@ -141,7 +147,7 @@ def _merge_calls_by_response(calls: list[Node]) -> None:
         # A cache or a test double gives one id to many responses, so the id alone is not enough.
         if known and _agree(earlier := known.call, call):
             logged = Log in (type(earlier.item), type(call.item)) and not (earlier.inputs and call.inputs)
-            if logged or _overlap(earlier, call):
+            if logged or _coincide(earlier, call):
                 _merge(known, node)
         latest[call.response_id] = node
 
@@ -186,7 +192,7 @@ def _merge_tool_runs(runs: list[Node]) -> None:
             known = latest[run.call_id].primary
             assert isinstance(known.step, ToolRun)
             logged = isinstance(known.step.item, Log) != isinstance(run.item, Log)
-            if _same_run(known.step, run) and (logged or _overlap(known.step, run)):
+            if _same_run(known.step, run) and (logged or _coincide(known.step, run)):
                 _merge(known, node)
         if run.call_id:
             latest[run.call_id] = node

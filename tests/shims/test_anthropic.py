@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from mapping.record.options import RecordOptions
 from mapping.telemetry import Batch, collect
-from tests.shims.recorded import convert, convert_lines, write_lines
+from receiver.conversion import assemble_one
+from tests.shims.recorded import Recorded, convert, convert_lines, write_lines
 from vac_shims.errors import ShimError
 from vac_shims.platforms import read_many
 
@@ -247,3 +249,37 @@ def test_a_log_that_has_grown_adds_spans_and_changes_none(tmp_path):
         batches += map(Batch, capture.batches)
     telemetry = collect(batches)
     assert (len(telemetry.spans), telemetry.conflicts) == (3, [])
+
+
+@pytest.mark.parametrize("time", [None, "2026-01-01T09:00:00Z"])
+def test_calls_that_share_a_response_id_and_a_time_are_all_kept(tmp_path, time):
+    lines = [*chat("yes", "Done.", "yes", "Done."), *chat("tea?", "Green.")]
+    for line in lines:
+        line["response"]["id"], line["timestamp"] = "msg_1", time
+    (assembled,) = assemble_one(read_many([write_lines(tmp_path / "log.jsonl", lines)]), RecordOptions())
+    record = Recorded(assembled)
+    assert (sorted(record.dialog), record.tokens) == (["Done.", "Done.", "Green.", "tea?", "yes", "yes"], (30, 3))
+
+
+def test_a_canned_reply_does_not_join_conversations(tmp_path):
+    canned = "I am sorry, but I cannot help with that here. Please write to our support team, who answer within a day."
+    lines = [pair(["Is this in stock?"], reply(canned)), pair(["hi", canned, "Why not?"], reply("Rules."))]
+    assert len(convert_lines(tmp_path, lines)) == 2
+
+
+def looking(call_id, **arguments):
+    use = {"type": "tool_use", "id": call_id, "name": "look", "input": arguments}
+    return [use], [{"type": "tool_result", "tool_use_id": call_id, "content": "seen"}]
+
+
+@pytest.mark.parametrize(("call_id", "conversations"), [("toolu_1", 2), ("toolu_01Vq7cXw2LmN8rTb5KdYe3Hs", 1)])
+def test_only_a_unique_tool_call_id_joins_calls_with_other_prompts(tmp_path, call_id, conversations):
+    use, result = looking(call_id)
+    lines = [pair(["tea?"], reply(use)), pair(["jam?", use, result], reply("Fig."))]
+    assert len(convert_lines(tmp_path, lines)) == conversations
+
+
+def test_calls_with_one_id_after_one_prompt_are_told_apart_by_their_arguments(tmp_path):
+    tea, jam = (chat("hi", *looking("toolu_1", at=shelf), shelf) for shelf in ("tea", "jam"))
+    records = convert_lines(tmp_path, [tea[0], jam[0], tea[1], jam[1]])
+    assert {(one.tools[0][1]["at"], one.dialog[-1]) for one in records} == {("tea", "tea"), ("jam", "jam")}

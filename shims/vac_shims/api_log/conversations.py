@@ -5,7 +5,7 @@ from itertools import product
 
 from msgspec import Struct
 
-from vac_shims.api_log.history import Mark, Marks, marks_of
+from vac_shims.api_log.history import Mark, Marks, Sighting, marks_of
 from vac_shims.api_log.pairs import Call
 
 # An opening request that failed, and the same words much later, are more likely two users than one retry.
@@ -78,12 +78,13 @@ def _follow_responses(links: list[Link]) -> None:
     nearest = {key: link for link in reversed(links) for key in _keys_left_by(link)}
     waiting: dict[_Key, list[Link]] = {}
     for link in links:
-        for key, known in _keys_sought_by(link):
+        for key, sighting in _keys_sought_by(link):
             stack = waiting.get(key, [])
             while stack and stack[-1].followed:
                 stack.pop()
-            if (found := stack[-1] if stack else nearest.get(key)) and found is not link:
-                link.follows, link.known = found, known
+            found = stack[-1] if stack else nearest.get(key)
+            if found and found is not link and sighting.fits(found.marks):
+                link.follows, link.known = found, sighting.known
                 found.followed |= link.call.error is None
                 break
         for key in _keys_left_by(link):
@@ -95,14 +96,14 @@ def _keys_left_by(link: Link) -> Iterator[_Key]:
     return product(link.marks.left, (link.call.conversation, _ANY), (link.call.user, _ANY))
 
 
-def _keys_sought_by(link: Link) -> Iterator[tuple[_Key, int | None]]:
+def _keys_sought_by(link: Link) -> Iterator[tuple[_Key, Sighting]]:
     """Two users may have the same exchange word for word, so words never join calls whose labels differ."""
     call = link.call
     names, users = (
         (label, None) if label and not call.previous_id else (_ANY,) for label in (call.conversation, call.user)
     )
     for sighting in link.marks.seen:
-        yield from ((key, sighting.known) for key in product([sighting.mark], names, users))
+        yield from ((key, sighting) for key in product([sighting.mark], names, users))
 
 
 def _find_attempts(links: list[Link]) -> None:

@@ -1,19 +1,24 @@
 """Marks by which a response is known again when a later request sends it back as history."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
+import msgspec
 from msgspec import Struct
 
-from vac_shims.api_log.pairs import Call
+from vac_shims.api_log.pairs import Call, parsed
 from vac_shims.genai import words
 from vac_shims.json_text import Json, dump
 
 INSTRUCTION_ROLES = ("system", "developer")
 
-# Unrelated conversations share short replies such as "Done.", but not one of this length.
+# Unrelated conversations share short replies such as "Done.", and a longer one only if it is canned.
 _DISTINCTIVE_LENGTH = 80
+# An API's own tool call ids are random, and longer. Mock servers and gateways count from `call_0` in each conversation.
+_UNIQUE_ID_LENGTH = 20
+_WORD = re.compile(r"\w+")
 # An application that trims its history is followed by this many of the turns that it kept.
 _TAIL_TURNS = 4
 
@@ -24,6 +29,12 @@ class Sighting(Struct, frozen=True, gc=False):
     mark: Mark
     known: int | None = None
     """How many of the request's messages the call with that mark has already given, where that is certain."""
+    prompt: str = ""
+    """What the history says that call was asked, where the mark alone may be another conversation's."""
+
+    def fits(self, marks: "Marks") -> bool:
+        """An application may send the newest prompt within context that its history then leaves out."""
+        return not self.prompt or _spaced(self.prompt) in _spaced(marks.prompt)
 
 
 class Marks(Struct, frozen=True):
@@ -33,6 +44,8 @@ class Marks(Struct, frozen=True):
     """In its request: the latest first, and of those the surest first."""
     request: bytes
     """The same for a request and its retry."""
+    prompt: str
+    """The last thing that its request says to the model."""
 
 
 class _Turn(Struct, frozen=True, gc=False):
@@ -43,8 +56,10 @@ class _Turn(Struct, frozen=True, gc=False):
     digest: bytes
     digest_so_far: bytes
     length: int
+    text: str
     calls: bytes
     """The ids and names of its tool calls, or empty."""
+    has_unique_call: bool
     references: list[str]
 
 
@@ -57,7 +72,8 @@ def marks_of(call: Call) -> Marks:
         seen = [Sighting(("response", call.previous_id.encode()), 0)]
     else:
         seen = [] if call.only_new else list(_seen(asked))
-    return Marks([("response", call.response_id.encode()), *left], seen, request)
+    prompt = next((turn.text for turn in reversed(asked) if not turn.by_model), "")
+    return Marks([("response", call.response_id.encode()), *left], seen, request, prompt)
 
 
 def _left(call: Call, turns: list[_Turn]) -> list[Mark]:
@@ -66,7 +82,7 @@ def _left(call: Call, turns: list[_Turn]) -> list[Mark]:
     if turns[-1].length >= _DISTINCTIVE_LENGTH:
         marks.append(("reply", turns[-1].digest))
     if turns[-1].calls:
-        marks.append(("calls", turns[-1].calls))
+        marks.append(_calls(turns, len(turns) - 1))
     return marks if call.only_new else [*marks, ("whole", turns[-1].digest_so_far)]
 
 
@@ -78,9 +94,23 @@ def _seen(turns: list[_Turn]) -> Iterator[Sighting]:
         yield Sighting(("whole", turn.digest_so_far), turn.stop)
         if index == replies[-1]:
             yield Sighting(_tail(turns[: index + 1], _TAIL_TURNS))
-            yield Sighting(("reply", turn.digest))
+            yield Sighting(("reply", turn.digest), prompt=turns[index - 1].text if index else "")
         if turn.calls:
-            yield Sighting(("calls", turn.calls))
+            yield Sighting(_calls(turns, index))
+
+
+def _calls(turns: list[_Turn], index: int) -> Mark:
+    """An id that may recur counts only after the same turn."""
+    turn = turns[index]
+    return "calls", turn.calls + (b"" if turn.has_unique_call or not index else turns[index - 1].digest)
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(_WORD.findall(text))} "
+
+
+def _is_unique(call_id: object) -> bool:
+    return len(words(call_id)) >= _UNIQUE_ID_LENGTH
 
 
 def _tail(turns: list[_Turn], length: int) -> Mark:
@@ -94,11 +124,14 @@ def _turns(first: list[_Turn], messages: list[Json]) -> list[_Turn]:
     spoken = [index for index in range(start, len(messages)) if messages[index]["role"] not in INSTRUCTION_ROLES]
     for by_model, group in groupby(spoken, key=lambda index: messages[index]["role"] == "assistant"):
         run = list(group)
-        text, actions, references = _gist([part for index in run for part in messages[index]["parts"]], by_model)
-        digest = hashlib.sha256(dump([by_model, text, actions])).digest()
+        parts = [part for index in run for part in messages[index]["parts"]]
+        text, actions, references = _gist(parts, by_model)
+        squeezed = text.replace(" ", "").replace("\n", "")
+        digest = hashlib.sha256(dump([by_model, squeezed, actions])).digest()
         so_far = hashlib.sha256(so_far + digest).digest()
         calls = dump(actions) if by_model and actions else b""
-        turns.append(_Turn(by_model, run[-1] + 1, digest, so_far, len(text), calls, references))
+        unique = any(_is_unique(part.get("id")) for part in parts if part.get("type") == "tool_call")
+        turns.append(_Turn(by_model, run[-1] + 1, digest, so_far, len(squeezed), text, calls, unique, references))
     return turns
 
 
@@ -110,10 +143,16 @@ def _gist(parts: list[Json], by_model: bool) -> tuple[str, list[object], list[st
         match part.get("type"):
             case "text":
                 texts.append(words(part.get("content")))
+            case "tool_call" if not _is_unique(part.get("id")):
+                actions.append([part.get("id"), part.get("name"), _canonical(part.get("arguments"))])
             case "tool_call" | "tool_call_response":
                 actions.append([part.get("id"), part.get("name")])
             case "item_reference":
                 references.append(words(part.get("id")))
             case _ if not by_model:
                 actions.append(part)
-    return "".join(texts).replace(" ", "").replace("\n", ""), actions, references
+    return " ".join(texts), actions, references
+
+
+def _canonical(arguments: object) -> bytes:
+    return msgspec.json.encode(parsed(arguments), order="sorted")

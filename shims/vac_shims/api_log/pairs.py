@@ -76,10 +76,10 @@ def describe_error(error: Any) -> str:
 
 def _body(logged: Any) -> Any:
     """Loggers write a body as JSON or as its text, alone or beside the status and headers."""
-    return _parsed(logged["body"] if isinstance(logged, dict) and "body" in logged else logged)
+    return parsed(logged["body"] if isinstance(logged, dict) and "body" in logged else logged)
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
             return parse(value)
@@ -88,5 +88,5 @@ def _parsed(value: Any) -> Any:
 
 def _events(logged: list[Any]) -> list[Json]:
     """Each is the event's data, or `{event, data}`."""
-    events = [as_object(_parsed(event)) for event in logged]
-    return [event if "type" in event else as_object(_parsed(event.get("data", event))) for event in events if event]
+    events = [as_object(parsed(event)) for event in logged]
+    return [event if "type" in event else as_object(parsed(event.get("data", event))) for event in events if event]

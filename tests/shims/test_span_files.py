@@ -171,3 +171,21 @@ def test_one_trace_in_two_files_of_the_same_name(tmp_path):
         write_lines(tmp_path / folder / "spans.jsonl", [span | {"traceId": "ab" * 16} for span in half])
     (record,) = convert(tmp_path)
     assert (record.dialog, len(record.record["provenance"]["files"])) == (merged(SPANS).dialog, 2)
+
+
+@pytest.mark.parametrize("times", [("start_time", "end_time"), ("startTimeUnixNano", "endTimeUnixNano")])
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"status": "ERROR", "status_message": "too fast"},
+        {"status": "StatusCode.ERROR", "statusMessage": "too fast"},
+        {"status": 2, "status_message": "too fast"},
+        {"status": {"status_code": "ERROR", "description": "too fast"}},
+        {"status": {"statusCode": "Error", "message": "too fast"}},
+        {"status_code": "STATUS_CODE_ERROR", "status_message": "too fast"},
+    ],
+)
+def test_a_failure_in_any_spelling_of_the_status(tmp_path, times, status):
+    span = {"trace_id": "ab" * 16, "span_id": "cd" * 8, "name": "stir", **dict.fromkeys(times, 1772323200 * 10**9)}
+    span["attributes"] = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "stir"}
+    assert merged(write_lines(tmp_path / "spans", [span | status])).failures == ["too fast"]

@@ -12,6 +12,8 @@ _SPAN_KIND = "openinference.span.kind"
 _TIMES = {"start_time": "start_time_unix_nano", "end_time": "end_time_unix_nano"}
 _OTLP_SPAN_TIMES = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
 _OTLP_LOG_TIMES = frozenset({"timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano"})
+_STATUS_CODES = ("status_code", "statusCode")
+_STATUS_MESSAGES = ("status_message", "statusMessage", "status.message")
 # Producers send these as JSON text, which Phoenix may parse.
 _KEPT_WHOLE = ("metadata", ".messages", "system_instructions", "tool.parameters", "json_schema")
 
@@ -37,22 +39,20 @@ def scope_of(holder: Json) -> Any:
 def as_otlp(item: Json) -> Json:
     if "start_time" in item or "context" in item or "context.span_id" in item:
         return _span(item)
-    return _log(item) if "observed_timestamp" in item else item
+    if "observed_timestamp" in item:
+        return _log(item)
+    return item | {"status": status} if (status := _status(item)) else item
 
 
 def _span(span: Json) -> Json:
     context = as_object(span.get("context"))
-    status = as_object(span.get("status"))
     return {
         **{key: context.get(key) or span.get(f"context.{key}") or span.get(key) for key in ("trace_id", "span_id")},
         **{otlp: _time(span, key) for key, otlp in _TIMES.items()},
         "parent_span_id": _present(span.get("parent_id") or span.get("parent_span_id")),
         "name": span.get("name"),
         "kind": span.get("kind"),
-        "status": {
-            "code": status.get("status_code") or status.get("code") or span.get("status_code"),
-            "message": _present(status.get("description") or status.get("message") or span.get("status_message")),
-        },
+        "status": _status(span),
         "attributes": _phoenix_attributes(span)
         if "span_kind" in span or "context.span_id" in span
         else span.get("attributes"),
@@ -65,6 +65,19 @@ def _span(span: Json) -> Json:
             for link in map(as_object, as_list(span.get("links")))
         ],
     }
+
+
+def _status(span: Json) -> Json:
+    """It may be an object, only its code, or columns of the span."""
+    status = span.get("status")
+    fields = status if isinstance(status, dict) else {"code": status}
+    code = _first(fields, "code", *_STATUS_CODES) or _first(span, "status.code", *_STATUS_CODES)
+    message = _first(fields, "message", "description") or _first(span, *_STATUS_MESSAGES)
+    return {"code": code, "message": message} if code or message else {}
+
+
+def _first(holder: Json, *keys: str) -> Any:
+    return next(filter(None, (_present(holder.get(key)) for key in keys)), None)
 
 
 def _log(log: Json) -> Json:

@@ -156,3 +156,15 @@ def test_a_refusal_and_why_a_response_stopped(tmp_path):
     stopped = response("1", refusal, status="incomplete", incomplete_details={"reason": "content_filter"})
     (record,) = convert_lines(tmp_path, [pair("hi", stopped)])
     assert (record.dialog, record.of("assistant")[0]["stop-reason"]) == (["hi", "No."], "content_filter")
+
+
+@pytest.mark.parametrize("output", [{}, {"output": []}, {"output": None}])
+def test_a_response_logged_with_only_its_output_text(tmp_path, output):
+    lines = [pair("hi", {"output_text": "Hello!", **output}), pair([user("hi"), said("Hello!"), user("bye")], None)]
+    (record,) = convert_lines(tmp_path, lines)
+    assert (record.dialog, record.failures) == (["hi", "Hello!", "bye"], ["no response was logged"])
+
+
+def test_output_text_beside_the_output_is_said_once(tmp_path):
+    (record,) = convert_lines(tmp_path, [pair("hi", response("1", said("Hello!"), output_text="Hello!"))])
+    assert record.dialog == ["hi", "Hello!"]

@@ -6,7 +6,7 @@ from vac_shims.api_log.captures import read_log
 from vac_shims.api_log.pairs import Call, Pair, describe_error, pair_of
 from vac_shims.capture import Capture
 from vac_shims.genai import words
-from vac_shims.json_text import as_list, as_object, as_text
+from vac_shims.json_text import Json, as_list, as_object, as_text
 from vac_shims.openai_responses.items import conversation_of, instructions_of, messages_of, outputs_of, usage_of
 from vac_shims.openai_responses.stream import fold
 from vac_shims.records import File, Record
@@ -25,7 +25,11 @@ def _is_response_call(pair: Pair) -> bool:
     """Embeddings and moderations take an `input` too."""
     if "request" not in pair.labels or pair.response.keys() & {"data", "results"}:
         return False
-    return "output" in pair.response or bool(pair.request.keys() & {"input", "previous_response_id", "conversation"})
+    return _is_answer(pair.response) or bool(pair.request.keys() & {"input", "previous_response_id", "conversation"})
+
+
+def _is_answer(response: Json) -> bool:
+    return "output" in response or "output_text" in response
 
 
 def _read_call(record: Record) -> Call | None:
@@ -37,7 +41,7 @@ def _read_call(record: Record) -> Call | None:
     asked = response | {key: value for key, value in pair.request.items() if value is not None}
     previous_id, stored = as_text(asked.get("previous_response_id")), conversation_of(asked)
     error = response.get("error") or pair.error
-    failed = error or "output" not in response or response.get("status") == "failed"
+    failed = error or not _is_answer(response) or response.get("status") == "failed"
     return Call(
         record=record,
         request=pair.request,

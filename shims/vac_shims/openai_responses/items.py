@@ -20,8 +20,11 @@ def messages_of(items: Any) -> list[Json]:
 
 
 def outputs_of(response: Json) -> list[Json]:
+    # Some loggers keep only the SDK's `output_text`.
+    text = as_text(response.get("output_text"))
+    items = as_list(response.get("output")) or ([text] if text else [])
     # An output holds the results of server-side tools as well, and is all one turn of the model.
-    messages = [message | {"role": "assistant"} for message in messages_of(as_list(response.get("output")))]
+    messages = [message | {"role": "assistant"} for message in messages_of(items)]
     if messages:
         messages[-1]["finish_reason"] = as_object(response.get("incomplete_details")).get("reason")
     return messages

@@ -21,6 +21,7 @@ from vac_shims.json_text import Json, parse, well_formed
 
 # A transcript may open with many lines of bookkeeping before its first message.
 HEAD_RECORDS = 200
+NOT_UTF8 = "bytes that are not UTF-8 were replaced by U+FFFD"
 
 _GZIP = b"\x1f\x8b"
 _SQLITE = b"SQLite format 3\0"
@@ -106,7 +107,7 @@ class File:
                 value = parse(text)
             except UnicodeDecodeError:
                 value = parse(str(text, "utf-8", "replace"))
-                self.undecodable(start, end - start, "bytes that are not UTF-8 were replaced by U+FFFD")
+                self.undecodable(start, end - start, NOT_UTF8)
         except ValueError:
             return None
         return Record(value, self, start, end - start)

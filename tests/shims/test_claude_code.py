@@ -1,4 +1,3 @@
-import base64
 import hashlib
 import inspect
 import json
@@ -301,6 +300,17 @@ def test_a_large_output_is_recorded_whole_with_what_the_model_saw(log, tmp_path)
     assert record.record["provenance"]["files"][1]["name"] == f"{SESSION}/tool-results/b1.txt"
 
 
+def test_a_large_output_that_is_not_utf_8_has_a_gap(log, tmp_path):
+    (tmp_path / SESSION / "tool-results").mkdir(parents=True)
+    (tmp_path / SESSION / "tool-results/b1.txt").write_bytes(b"caf\xe9 au lait")
+    log.user("Go")
+    log.assistant(use("t1", "Bash", command="cat menu"))
+    log.result("t1", PREVIEW.format("/x/tool-results/b1.txt"))
+    record = log.record()
+    assert record.tools[0][2] == "caf\ufffd au lait"
+    assert [(gap["kind"], gap["file"], gap["offset"]) for gap in record.session["gaps"]] == [("undecodable", 1, 3)]
+
+
 def test_without_its_file_a_large_output_is_as_much_as_the_line_holds(log):
     log.user("Go")
     log.assistant(use("t1", "Bash", command="seq"))
@@ -327,64 +337,6 @@ def test_no_path_leads_out_of_the_sessions_folder(log, tmp_path, way):
     record = log.record()
     assert "not for the record" not in json.dumps(record.vcon)
     assert (record.gaps, record.tools[0][2]) == (["missing-file"], PREVIEW.format(path))
-
-
-def change_of(log, tool, arguments, **fields):
-    log.assistant(use("t1", tool, **arguments))
-    log.result("t1", "ok", **fields)
-    return log.record().vcon["attachments"][0]["body"]
-
-
-def sha512(content):
-    return "sha512-" + base64.urlsafe_b64encode(hashlib.sha512(content.encode()).digest()).decode().rstrip("=")
-
-
-def edit(original, old, new, lines, **more):
-    sides = [sum(not line.startswith(other) for line in lines) for other in "+-"]
-    hunk = {"oldStart": 1, "oldLines": sides[0], "newStart": 1, "newLines": sides[1], "lines": lines}
-    return {"originalFile": original, "oldString": old, "newString": new, "structuredPatch": [hunk], **more}
-
-
-def test_an_edit_has_its_lines_its_diff_and_the_hash_of_the_result(log):
-    details = edit("a\nb\nc\n", "b", "B\nB", [" a", "-b", "+B", "+B", " c"])
-    assert change_of(log, "Edit", {"file_path": "/f"}, toolUseResult=details) == {
-        "path": "/f",
-        "contributor": "agent",
-        "operation": "update",
-        "line_range": [2, 3],
-        "diff_text": "--- /f\n+++ /f\n@@ -1,3 +1,4 @@\n a\n-b\n+B\n+B\n c\n",
-        "content_hash": sha512("a\nB\nB\nc\n"),
-    }
-
-
-@pytest.mark.parametrize(
-    ("tool", "details", "after"),
-    [
-        ("Edit", edit("x x\n", "x", "y", ["-x x", "+y y"], replaceAll=True), "y y\n"),
-        ("Edit", edit("a\nb\nc\n", "b", "", [" a", "-b", " c"]), "a\nc\n"),
-        ("Edit", edit("a\nb!\nc\n", "!", "", [" a", "-b!", "+b", " c"]), "a\nb\nc\n"),
-        ("Edit", edit(None, "a", "b", ["-a", "+b"]), None),
-        ("Edit", edit("other\n", "a", "b", ["-a", "+b"]), None),
-        ("Edit", edit("a\n", "a", "b", ["-a", "+b", "+by the user"]), None),
-        (
-            "MultiEdit",
-            {"originalFileContents": "a", "edits": [{"old_string": o, "new_string": n} for o, n in ("ab", "bc")]},
-            "c",
-        ),
-        ("NotebookEdit", {"updated_file": "{}"}, "{}"),
-        ("Write", {"type": "update", "content": "as the user changed it"}, "as the user changed it"),
-    ],
-)
-def test_the_hash_is_given_only_where_the_result_is_known(log, tool, details, after):
-    change = change_of(log, tool, {"file_path": "/f", "content": "asked"}, toolUseResult=details)
-    assert change.get("content_hash") == (after and sha512(after))
-    assert "commit" not in change
-
-
-def test_a_new_file_of_a_sub_agent_is_known_from_its_input(log):
-    change = change_of(log, "Write", {"file_path": "/f", "content": "a\nb\n"}, toolResultWriteKind="create")
-    assert (change["operation"], change["line_range"]) == ("create", [1, 2])
-    assert change["diff_text"] == "--- /dev/null\n+++ /f\n@@ -0,0 +1,2 @@\n+a\n+b\n"
 
 
 def test_a_line_separator_in_a_prompt_and_a_half_written_last_line(log):

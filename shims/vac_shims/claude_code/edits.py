@@ -2,12 +2,17 @@
 
 import base64
 import hashlib
+import re
 
 import msgspec
 
 from vac_shims.json_text import Json, as_list, as_object, as_text
 
 EDITING_TOOLS = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
+
+_CONTEXT_LINES = 3
+# Not `splitlines`, which would also cut at a form feed or a U+2028.
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 class _Hunk(msgspec.Struct, rename="camel", gc=False):
@@ -18,23 +23,25 @@ class _Hunk(msgspec.Struct, rename="camel", gc=False):
     lines: list[str]
 
 
-def file_change(tool: str, arguments: Json, line: Json) -> Json:
+def file_change(tool: str, arguments: Json, line: Json, output: str) -> Json:
     """A value for `vac.file_change`. A sub-agent's lines have no `toolUseResult`, so less is known of its edits."""
     result = as_object(line.get("toolUseResult"))
     path = as_text(result.get("filePath") or arguments.get("file_path"))
-    hunks = _hunks(result)
+    hunks, original = _hunks(result), _original(result)
     if tool == "Write":
         content = result.get("content", arguments.get("content"))
-        operation = result.get("type") or line.get("toolResultWriteKind")
+        said = "create" if output.startswith("File created successfully") else None
+        operation = result.get("type") or line.get("toolResultWriteKind") or said
     elif tool == "NotebookEdit":
         content, operation = result.get("updated_file") or None, "update"
     else:
-        content = _edited(result, hunks)
+        content = None if original is None else _edited(original, _edits(result, arguments), hunks)
         edits = as_list(arguments.get("edits")) or [arguments]
-        creates = as_object(edits[0]).get("old_string") == "" and not _original(result)
+        creates = as_object(edits[0]).get("old_string") == "" and not original
         operation = "create" if creates else "update"
-    if operation == "create" and not hunks and isinstance(content, str) and content:
-        hunks = [_creation(content)]
+    before = "" if operation == "create" else original
+    if not hunks and before is not None and isinstance(content, str) and content != before:
+        hunks = [_hunk_between(before, content)]
     change = {
         "operation": operation if operation in ("create", "update") else None,
         "line_range": _line_range(hunks),
@@ -56,20 +63,28 @@ def _original(result: Json) -> str | None:
     return original if isinstance(original, str) else None
 
 
-def _edited(result: Json, hunks: list[_Hunk]) -> str | None:
-    """The file after its edits, if the transcript holds the original and the outcome agrees with the stated patch."""
-    original = _original(result)
-    if original is None:
-        return None
+def _edits(result: Json, arguments: Json) -> list[Json]:
+    """As they were made, or else as they were asked for, unless the user changed them."""
+    if "oldString" in result:
+        old, new, everywhere = (result.get(key) for key in ("oldString", "newString", "replaceAll"))
+        return [{"old_string": old, "new_string": new, "replace_all": everywhere}]
+    source = result if "edits" in result or result.get("userModified") else arguments
+    return [as_object(edit) for edit in as_list(source.get("edits"))] or [source]
+
+
+def _edited(original: str, edits: list[Json], hunks: list[_Hunk]) -> str | None:
+    """The file after its edits, if the outcome is certain and agrees with the stated patch."""
     content = original
-    single = {"old_string": result.get("oldString"), "new_string": result.get("newString")}
-    for edit in map(as_object, as_list(result.get("edits")) or [single | {"replace_all": result.get("replaceAll")}]):
+    for edit in edits:
         old, new = edit.get("old_string"), edit.get("new_string")
         if not (isinstance(old, str) and isinstance(new, str) and old in content) or (content and not old):
             return None
-        if not new and not old.endswith("\n") and old + "\n" in content and _lines_gained(hunks) != -old.count("\n"):
-            # Claude Code takes the line break away with text that is deleted up to the end of its line.
-            old += "\n"
+        if not new and not old.endswith("\n") and old + "\n" in content:
+            # Claude Code may take the line break away with text that is deleted up to it. Only the patch tells.
+            if not hunks:
+                return None
+            if _lines_gained(hunks) != -old.count("\n"):
+                old += "\n"
         content = content.replace(old, new, -1 if edit.get("replace_all") else 1)
     agrees = not hunks or _line_count(content) - _line_count(original) == _lines_gained(hunks)
     return content if agrees else None
@@ -83,9 +98,26 @@ def _lines_gained(hunks: list[_Hunk]) -> int:
     return sum(hunk.new_lines - hunk.old_lines for hunk in hunks)
 
 
-def _creation(content: str) -> _Hunk:
-    lines = ["+" + line for line in content.removesuffix("\n").split("\n")]
-    return _Hunk(0, 0, 1, len(lines), lines if content.endswith("\n") else [*lines, "\\ No newline at end of file"])
+def _hunk_between(before: str, after: str) -> _Hunk:
+    """One hunk from the first line that differs to the last. A shortest diff could take quadratic time."""
+    old, new = _LINE.findall(before), _LINE.findall(after)
+    head = _alike(old, new)
+    tail = _alike(old[head:][::-1], new[head:][::-1])
+    start = max(0, head - _CONTEXT_LINES)
+    above, below = old[start:head], old[len(old) - tail :][:_CONTEXT_LINES]
+    removed, added = old[head : len(old) - tail], new[head : len(new) - tail]
+    lines = []
+    for sign, texts in ((" ", above), ("-", removed), ("+", added), (" ", below)):
+        for text in texts:
+            lines += [sign + text[:-1]] if text[-1] == "\n" else [sign + text, "\\ No newline at end of file"]
+    old_lines, new_lines = (len(above) + len(changed) + len(below) for changed in (removed, added))
+    return _Hunk(start + bool(old_lines), old_lines, start + bool(new_lines), new_lines, lines)
+
+
+def _alike(old: list[str], new: list[str]) -> int:
+    """How many lines both begin with."""
+    differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))
 
 
 def _line_range(hunks: list[_Hunk]) -> tuple[int, int] | None:

@@ -13,7 +13,7 @@ from vac_shims.claude_code.speech import blocks_of, text_in
 from vac_shims.claude_code.writer import Line, Writer, moved
 from vac_shims.errors import ShimError
 from vac_shims.json_text import Json, as_object, as_text
-from vac_shims.records import File
+from vac_shims.records import NOT_UTF8, File
 
 _SAVED_TO = re.compile(
     r"(?:<persisted-output>|Error: result \([\d,]+ characters).{0,200}? saved to:? .{0,1000}?"
@@ -44,8 +44,8 @@ class Results:
         fields, writer = line.fields, self._writer
         details = as_object(fields.get("toolUseResult"))
         writer.tick(line.time)
-        call.span, call.failed = writer.new_span_id("tool", call.id), bool(block.get("is_error"))
         output = _output(block.get("content"))
+        call.span, call.failed = writer.new_span_id("tool", call.id), _failed(block, output)
         whole, file = self._whole_output(output, details, call)
         if whole is not None:
             line.agent.told.append(_as_told(block))
@@ -64,7 +64,7 @@ class Results:
             **moved(line),
         }
         if call.name in EDITING_TOOLS and not call.failed:
-            attributes["vac.file_change"] = file_change(call.name, call.arguments, fields) or None
+            attributes["vac.file_change"] = file_change(call.name, call.arguments, fields, as_text(output)) or None
         error = "" if call.failed else None
         writer.span("execute_tool", call.name, call.span, call.agent.span, call.start, line.time, attributes, error)
         self._note_launch(call, details, block)
@@ -78,7 +78,7 @@ class Results:
         name = PureWindowsPath(path).name
         if file := self._outputs.get(name):
             with contextlib.suppress(ShimError):
-                text = file.stored.decode(errors="replace")
+                text = _text_of(file)
                 self._writer.index(file)
                 return text, file.name
         self._writer.gaps.append({"kind": "missing-file", "name": f"{TOOL_RESULTS}/{name}", "call-id": call.id})
@@ -93,6 +93,21 @@ class Results:
         self._launches.state(launch, call.id)
         if run := as_text(details.get("runId")):
             self._launches.state_group(run, call.id)
+
+
+def _text_of(file: File) -> str:
+    try:
+        return file.stored.decode()
+    except UnicodeDecodeError as error:
+        if not file.gaps:
+            file.undecodable(error.start, len(file.stored) - error.start, NOT_UTF8)
+        return file.stored.decode(errors="replace")
+
+
+def _failed(block: Json, output: Any) -> bool:
+    """The flag decides where there is one, since a command that succeeds may print anything."""
+    flag = block.get("is_error")
+    return isinstance(output, str) and output.startswith("<tool_use_error>") if flag is None else bool(flag)
 
 
 def _output(content: Any) -> Any:
@@ -111,5 +126,5 @@ def _as_told(block: Json) -> Json:
         "type": "tool_call_response",
         "id": block.get("tool_use_id"),
         "response": response,
-        "is_error": block.get("is_error"),
+        "is_error": _failed(block, response),
     }

@@ -24,6 +24,8 @@ class Agent(Struct, eq=False):
     """The folder and branch, as its first line with either states them."""
     prompt: str | None = None
     """The first that it was given."""
+    turn: int = 0
+    """How many prompts it has had."""
     reply: Reply | None = None
     """Its latest in this turn."""
     told: list[Json] = []

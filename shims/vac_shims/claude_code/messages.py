@@ -52,7 +52,7 @@ class Messages:
             for kind, piece in injected:
                 self._writer.note(line, kind, {"content": piece})
         if spoken:
-            agent.reply = None
+            agent.reply, agent.turn = None, agent.turn + 1
             self._writer.said(line, "user", [part_of(block) for block in spoken])
 
     def read_assistant(self, line: Line, message: Json) -> None:
@@ -65,14 +65,10 @@ class Messages:
         parts, reply = [part_of(block) for block in blocks], self._by_id.get(name)
         if reply:
             new = [part for part in parts if not reply.holds(part)]
-            if not new:
-                # A fork begins with a copy of what its parent had said.
+            if not new and self._is_copy(line, reply, parts):
                 reply.note_totals(message)
                 return
-            # Some gateways give every message the same id, and no request id.
-            same_call = reply is agent.reply if request is None else reply.request == request
-            continues = same_call and reply.agent == agent.span
-            reply, parts = (reply, new) if continues else (None, parts)
+            reply, parts = (reply, new) if new and _continues(line, reply) else (None, parts)
         source = self._writer.cite(line.record)
         if reply is None:
             model = as_text(message.get("model") or fields.get("model"))
@@ -87,6 +83,18 @@ class Messages:
         reply.note_totals(message)
         self._add_parts(line, source, reply, parts)
 
+    def _is_copy(self, line: Line, reply: Reply, parts: list[Json]) -> bool:
+        """Whether a line that only repeats a reply is that reply again, and not a model saying the same thing twice."""
+        agent, request = line.agent, line.fields.get("requestId")
+        if line.aside or (agent.launch and agent.prompt is None):
+            # A fork begins with a copy of what its parent had said.
+            return True
+        if request is not None:
+            elsewhere = reply.agent != agent.span or 0 < line.time <= reply.end
+            return request == reply.request and (elsewhere or _continues(line, reply))
+        call = self._launches.calls.get(as_text(reply.parts[-1].get("id"))) if parts else None
+        return _continues(line, reply) and not (call and call.span)
+
     def _begin(self, line: Line, source: Json, name: str, model: str | None, request: object) -> Reply:
         attributes = {
             "gen_ai.response.model": model or None,
@@ -94,7 +102,7 @@ class Messages:
             "vac.aside": line.aside or None,
         }
         span, order = self._writer.new_span_id("reply", name), self._writer.tick(line.time)
-        return Reply(span, line.agent.span, source, order, line.time, line.time, attributes, request)
+        return Reply(span, line.agent.span, source, order, line.time, line.time, attributes, request, line.agent.turn)
 
     def _add_parts(self, line: Line, source: Json, reply: Reply, parts: list[Json]) -> None:
         for part in parts:
@@ -128,3 +136,11 @@ class Messages:
         for reply in self._replies + [reply for reply in self._unlisted if reply.request not in listed]:
             self._writer.model_call(reply)
             reply.parts.clear()
+
+
+def _continues(line: Line, reply: Reply) -> bool:
+    """Some gateways give every message the same id, and one request id or none."""
+    agent, request = line.agent, line.fields.get("requestId")
+    if request is None:
+        return reply is agent.reply
+    return reply.request == request and reply.agent == agent.span and reply.turn == agent.turn

@@ -39,7 +39,8 @@ class Reply(Struct, eq=False, gc=False):
     start: int
     end: int
     attributes: Json
-    request: Any = None
+    request: Any
+    turn: int
     inputs: list[Json] = []
     parts: list[Json] = []
     counts: dict[str, int] = {}

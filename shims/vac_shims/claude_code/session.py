@@ -36,6 +36,8 @@ class Session:
         """Of each line that was read, by its uuid."""
         self._last_sidechain: Agent | None = None
         self._id = self._version = ""
+        self._chain_id = ""
+        """The session id on the main agent's latest line."""
         self._has_messages = False
 
     def read(self) -> Capture | None:
@@ -86,9 +88,23 @@ class Session:
             if uuid not in self._owners:
                 line = self._place(record, launch)
                 if uuid:
+                    if line.agent is self._main and fields.get("sessionId") != self._chain_id and not line.aside:
+                        self._note_session(record)
                     self._owners[uuid] = line.agent
                 self._read_line(line)
         writer.index(file)
+
+    def _note_session(self, record: Record) -> None:
+        """A resumed session goes on from a line of the one before. Any other was only put in the same file."""
+        fields, before = record.value, self._chain_id
+        self._chain_id = as_text(fields.get("sessionId") or fields.get("session_id")) or before
+        if before and before != self._chain_id and not self._parent_of(fields):
+            place = {"file": self._writer.index(record.file), "offset": record.offset}
+            self._writer.gaps.append({"kind": "conflict", "session-id": self._chain_id, "follows": before, **place})
+
+    def _parent_of(self, fields: Json) -> Agent | None:
+        """The agent of the line that this one follows."""
+        return self._owners.get(as_text(fields.get("parentUuid") or fields.get("logicalParentUuid")))
 
     def _place(self, record: Record, launch: str) -> Line:
         fields, writer = record.value, self._writer
@@ -108,7 +124,7 @@ class Session:
         if call_id := as_text(fields.get("parent_tool_use_id")):
             self._launches.state(call_id, call_id)
             return call_id
-        parent = self._owners.get(as_text(fields.get("parentUuid") or fields.get("logicalParentUuid")))
+        parent = self._parent_of(fields)
         # A line whose parent was lost goes on with the latest sidechain.
         begins = fields.get("type") == "user" and (parent or not fields.get("parentUuid"))
         if parent and parent.launch:

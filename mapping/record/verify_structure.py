@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import rfc8785
@@ -111,6 +111,8 @@ def _agent_faults(agents: list[shape.AgentMeta], records: list[shape.Record]) ->
     for agent in agents:
         if agent.parent_agent_id is not None and agent.parent_agent_id not in known:
             yield f"the parent_agent_id of {agent.agent_id} names no party"
+    for agent_id in _in_cycles({agent.agent_id: agent.parent_agent_id for agent in agents}):
+        yield f"the agent {agent_id} is its own ancestor"
     for record in records:
         if [agent.agent_id for agent in record.session.agents] != ids:
             yield "the VAC record's agents are not the vCon's agent parties"
@@ -128,7 +130,7 @@ def _entry_faults(records: list[shape.Record], agents: set[str]) -> Iterator[str
         parent = by_id.get(entry.parent_id or "")
         if by_id[entry.id] is not entry:
             yield f"{about}: another entry has the same id"
-        if entry.parent_id is not None and (parent is None or parent is entry):
+        if entry.parent_id is not None and parent is None:
             yield f"{about}: its parent-id names no other entry"
         if entry.agent_id not in agents:
             yield f"{about}: its agent-id names no agent"
@@ -139,3 +141,17 @@ def _entry_faults(records: list[shape.Record], agents: set[str]) -> Iterator[str
             yield f"{about}: its call-id is not that of its call"
         if entry.source.file is not None and entry.source.file >= len(records[0].provenance.files):
             yield f"{about}: its source names a file that provenance does not list"
+    for entry_id in _in_cycles({entry.id: entry.parent_id for entry in entries}):
+        yield f"{by_id[entry_id].type} entry {entry_id}: its parent-id leads back to it"
+
+
+def _in_cycles(parents: Mapping[str, str | None]) -> Iterator[str]:
+    """One member of each cycle."""
+    reached_from: dict[str, str] = {}
+    for start in parents:
+        member: str | None = start
+        while member is not None and member not in reached_from:
+            reached_from[member] = start
+            member = parents.get(member)
+        if member is not None and reached_from.get(member) == start:
+            yield member

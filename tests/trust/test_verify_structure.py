@@ -21,6 +21,10 @@ def entry(vcon, kind):
     return next(one for one in record(vcon)["session"]["entries"] if one["type"] == kind)
 
 
+def agent(vcon, party):
+    return vcon["parties"][party]["meta"]["agent_session"]
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_every_record_of_ours_passes(case):
     for options in (PLAIN, CBOR, STRINGS):
@@ -56,6 +60,10 @@ DEFECTS = {
     "agents are not": lambda vcon: record(vcon)["session"]["agents"].pop(),
     "the same id": lambda vcon: entry(vcon, "user").update(id=entry(vcon, "reasoning")["id"]),
     "parent-id names no": lambda vcon: record(vcon)["session"]["entries"].remove(entry(vcon, "tool-call")),
+    "parent-id leads back to it": lambda vcon: entry(vcon, "tool-call").update(
+        {"parent-id": entry(vcon, "tool-result")["id"]}
+    ),
+    "is its own ancestor": lambda vcon: agent(vcon, 1).update(parent_agent_id=agent(vcon, 2)["agent_id"]),
     "agent-id names no": lambda vcon: entry(vcon, "user").update({"agent-id": "ghost"}),
     "lacks input": lambda vcon: entry(vcon, "tool-call").pop("input"),
     "call-id is not": lambda vcon: entry(vcon, "tool-result").update({"call-id": "other"}),

@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from mapping.assemble import Assembled, assemble
 from mapping.record.options import Lineage
 from mapping.record.redact import redact
+from mapping.record.vcon import write_vcon
+from mapping.session.reconstruct import reconstruct
 from mapping.telemetry import Batch, Telemetry, collect
 from receiver.pieces import unpack
 from receiver.pipeline.jobs import Report, Setup
@@ -59,7 +61,12 @@ class Builder:
 
     def _map(self, job: _Job, telemetry: Telemetry) -> Assembled | Outcome:
         lineage = Lineage(job.claim.amends, job.claim.continues)
-        return assemble(telemetry, self._setup.options, lineage) or Skipped("no_agent")
+        assembled = assemble(telemetry, self._setup.options, lineage)
+        # A full part leaves the store, and the agent's spans may be in the next.
+        if assembled is None and job.claim.full and (session := reconstruct(telemetry, of_an_agent=True)):
+            vcon = write_vcon(session, self._setup.options, lineage)
+            return Assembled(vcon, session.id, vcon.document["created_at"], service=None, has_content=True)
+        return assembled or Skipped("no_agent")
 
     def _sign(self, job: _Job, assembled: Assembled) -> Outcome:
         copies = []

@@ -140,6 +140,19 @@ async def test_a_trace_at_its_limit_continues_in_another_vcon(start, store_url):
     assert not any("amended" in vcon for vcon in vcons)
 
 
+async def test_a_first_part_with_no_agent_in_it_is_recorded_too(start):
+    service, spans = await start(limits={"unit_bytes": 50_000}), run_spans(1)
+    plain = Span(trace_id=spans[0].trace_id, span_id=b"download", parent_span_id=spans[-1].span_id, name="GET /")
+    attribute(plain, "page", "x" * 50_000)
+    await service.send(plain)
+    service.clock.advance(GRACE)
+    await service.reaches("vac_waiting_units", 0)
+    assert service.count("vcons_built_total") == 1
+    await service.send(*spans)
+    first, second = await service.vcons(2, after=2 * GRACE)
+    assert (span_ids(first), gaps(second)["continues"]["uuid"]) == (ids_of([plain]), first["uuid"])
+
+
 async def test_a_vcon_that_no_database_holds_is_parked(start):
     service = await start(limits={"vcon_bytes": 1000})
     await service.send(*run_spans(1))

@@ -49,7 +49,9 @@ class Metrics:
         self.parked = gauge("vac_parked_units", "Traces and conversations that could not be mapped.")
         self.built = counter("vcons_built", "vCons that were assembled and stored.")
         self.skipped = counter(
-            "vac_units_skipped", "Closed units that gave no vCon.", reason=("unchanged", "no_agent", "interrupted")
+            "vac_units_skipped",
+            "Closed units that gave no vCon.",
+            reason=("unchanged", "no_agent", "interrupted", "repeated"),
         )
         self.failed = counter("vac_assembly_failures", "Failed attempts to assemble.", reason=("raised", "worker_died"))
         self.worker_restarts = counter("vac_worker_restarts", "Assembly workers that had to be replaced.")

@@ -125,6 +125,9 @@ async def finish(tx: Transaction, results: Sequence[tuple[Claim, Outcome]], rule
             await _close(tx, unit, claim, rules)
         elif outcome.reason == "interrupted":
             unit.attempts -= 1
+        elif outcome.reason == "repeated":
+            unit.attempts -= 1
+            await _drop(tx, unit, list(outcome.repeats), rules)
         else:
             if outcome.reason == "unchanged":
                 unit.held = claim.pieces[-1]
@@ -148,13 +151,18 @@ def _record(unit: Unit, claim: Claim, built: Built) -> None:
 async def _close(tx: Transaction, unit: Unit, claim: Claim, rules: Rules) -> None:
     unit.attempts = 0
     if claim.full:
-        await tx.run("DELETE FROM pieces WHERE id = ANY($1)", claim.pieces)
-        unit.size, unit.held = unit.size - claim.size, 0
-        [(deadline,)] = await tx.run("SELECT max(closes_at) FROM traces WHERE unit = $1", unit.id)
-        closing.schedule(unit, deadline, rules)
+        unit.held = 0
+        await _drop(tx, unit, claim.pieces, rules)
     if unit.revision == unit.claimed and not (claim.full and unit.size):
         unit.wake_at = None
         unit.purge_at = tx.now + (rules.retention if unit.uuid else rules.idle)
+
+
+async def _drop(tx: Transaction, unit: Unit, pieces: list[int], rules: Rules) -> None:
+    sizes = await tx.run("DELETE FROM pieces WHERE id = ANY($1) RETURNING size", pieces)
+    unit.size -= sum(size for (size,) in sizes)
+    [(deadline,)] = await tx.run("SELECT max(closes_at) FROM traces WHERE unit = $1", unit.id)
+    closing.schedule(unit, deadline, rules)
 
 
 async def unpark(tx: Transaction, names: list[str] | None) -> list[str]:

@@ -91,8 +91,13 @@ class Built(Struct, frozen=True, tag=True, gc=False):
 
 
 class Skipped(Struct, frozen=True, tag=True, gc=False):
-    reason: Literal["unchanged", "no_agent", "interrupted"]
-    """A resend; nothing from an AI agent; or trouble that is not the unit's own, so that it is due again."""
+    reason: Literal["unchanged", "no_agent", "interrupted", "repeated"]
+    """A resend; nothing from an AI agent; trouble that is not the unit's own; or resends that made it seem full.
+
+    After the last two it is due again.
+    """
+    repeats: tuple[int, ...] = ()
+    """The pieces that hold only what earlier ones do."""
 
 
 class Failed(Struct, frozen=True, tag=True, gc=False):

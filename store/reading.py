@@ -10,15 +10,15 @@ from store.database import sqlite_path
 from store.errors import StoreUnavailableError
 from store.model import Signal
 
-Stored = tuple[Signal, str | None, bool, bytes]
-"""A piece's signal, its sender, whether the receiver saw its files, and its bytes."""
+Stored = tuple[int, Signal, str | None, bool, bytes]
+"""A piece's id, its signal, its sender, whether the receiver saw its files, and its bytes."""
 
-_SELECT = "SELECT signal, sender, files_seen, data FROM pieces WHERE id "
+_SELECT = "SELECT id, signal, sender, files_seen, data FROM pieces WHERE id "
 
 
 class Reader(Protocol):
     def read(self, pieces: list[int]) -> Iterator[Stored]:
-        """Raises `StoreUnavailableError`."""
+        """In the order of their arrival. Raises `StoreUnavailableError`."""
 
     def close(self) -> None: ...
 
@@ -31,7 +31,7 @@ class _SqliteReader:
     def read(self, pieces: list[int]) -> Iterator[Stored]:
         try:
             self._connection = self._connection or sqlite3.connect(self._uri, uri=True, isolation_level=None)
-            sql = _SELECT + "IN (SELECT value FROM json_each(?))"
+            sql = _SELECT + "IN (SELECT value FROM json_each(?)) ORDER BY id"
             # A cursor that stayed open would keep the write-ahead log from being reused.
             with contextlib.closing(self._connection.execute(sql, [str(pieces)])) as rows:
                 yield from rows
@@ -65,7 +65,7 @@ class _PostgresReader:
 
     async def _fetch(self, pieces: list[int]) -> Any:
         self._connection = self._connection or await self._postgres.connect(self._url)
-        return await self._connection.fetch(_SELECT + "= ANY($1)", pieces)
+        return await self._connection.fetch(_SELECT + "= ANY($1) ORDER BY id DESC", pieces)
 
     def _disconnect(self) -> None:
         if self._connection:

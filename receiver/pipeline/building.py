@@ -16,7 +16,7 @@ from mapping.record.redact import redact
 from mapping.record.vcon import write_vcon
 from mapping.session.reconstruct import reconstruct
 from mapping.telemetry import Batch, Telemetry, collect
-from receiver.pieces import unpack
+from receiver.pieces import repeats, unpack
 from receiver.pipeline.jobs import Report, Setup
 from store.errors import StoreUnavailableError
 from store.model import Built, Claim, Copy, Failed, Outcome, Skipped
@@ -46,10 +46,13 @@ class Builder:
         return [Report(outcome, job.seconds, job.without_content) for job, outcome in zip(jobs, states, strict=True)]
 
     def _read(self, job: _Job, claim: Claim) -> Telemetry | Outcome:
+        # Resends are looked for only here, where they would split a unit, so that intake does not pay for it.
+        if claim.full and (resent := repeats(self._reader.read(claim.pieces))):
+            return Skipped("repeated", resent)
         seen = []
 
         def batches() -> Iterator[Batch]:
-            for signal, sender, files_seen, data in self._reader.read(claim.pieces):
+            for _, signal, sender, files_seen, data in self._reader.read(claim.pieces):
                 seen.append(files_seen)
                 yield from (Batch(message, sender) for message in unpack(signal, data))
 

@@ -17,7 +17,7 @@ async def test_a_worker_reads_back_the_claimed_pieces(store, store_url, clock):
         with open_reader(store_url) as reader:
             return [tuple(row) for row in reader.read(claim.pieces)]
 
-    assert await asyncio.to_thread(read) == [("traces", "billing", True, b"x" * 10)]
+    assert await asyncio.to_thread(read) == [(claim.pieces[0], "traces", "billing", True, b"x" * 10)]
 
 
 async def test_an_empty_store_has_nothing_to_wake_for(store):

@@ -153,6 +153,21 @@ async def test_a_first_part_with_no_agent_in_it_is_recorded_too(start):
     assert (span_ids(first), gaps(second)["continues"]["uuid"]) == (ids_of([plain]), first["uuid"])
 
 
+async def test_a_resend_does_not_bring_a_trace_to_its_limit(start, store_url):
+    late, *spans = run_spans(1)
+    service = await start(store={"url": store_url}, limits={"unit_bytes": len(traces(late, *spans)) * 3 // 2})
+    await service.send(*spans)
+    for span in spans * 2:
+        await service.send(span)
+    await service.eventually(lambda: service.received)
+    await service.send(*spans)
+    await service.send(late)
+    await service.eventually(lambda: ids_of([late])[0] in span_ids(service.received[-1]))
+    first, second = service.received
+    assert (second.get("amended"), span_ids(second)) == ({"uuid": first["uuid"]}, ids_of([late, *spans]))
+    assert service.count("vac_units_skipped_total", reason="repeated") > 0
+
+
 async def test_a_vcon_that_no_database_holds_is_parked(start):
     service = await start(limits={"vcon_bytes": 1000})
     await service.send(*run_spans(1))

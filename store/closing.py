@@ -23,11 +23,12 @@ def needs_whole_outline(trace: Trace) -> bool:
 
 
 def has_root(trace: Trace, outline: list[Node]) -> bool:
-    """A span with a remote parent is a root only while no span here waits for a local one."""
+    """A span with a remote parent is a root only while no other parent is missing."""
     if trace.root or not trace.remote:
         return bool(trace.root)
     present = {span for span, _, _, _ in outline}
-    return {remote for span, parent, remote, _ in outline if span and parent not in present} == {True}
+    missing = {(parent, remote) for span, parent, remote, _ in outline if span and parent not in present}
+    return [remote for _, remote in missing] == [True]
 
 
 def conversation_of(trace: Trace, outline: list[Node]) -> Group | None:

@@ -20,6 +20,8 @@ async def closes_after(store, clock, seconds):
         pytest.param([span("b", "a")], RULES.idle, id="no root"),
         pytest.param([span("a", "far", remote=True), span("b", "a")], RULES.grace, id="a remote parent"),
         pytest.param([span("a", "far", remote=True), span("c", "b")], RULES.idle, id="a remote and a missing parent"),
+        pytest.param([span(one, "far", remote=True) for one in "ab"], RULES.grace, id="one remote parent of two"),
+        pytest.param([span(one, f"far {one}", remote=True) for one in "ab"], RULES.idle, id="two remote parents"),
         pytest.param([span("a", "b"), span("b", "a")], RULES.idle, id="a cycle"),
     ],
 )

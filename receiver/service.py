@@ -67,10 +67,12 @@ class Service:
             self._grpc = GrpcServer(settings.otlp, gate)
             self.ports = {"http": http.getsockname()[1], "grpc": self._grpc.port, "admin": admin.getsockname()[1]}
 
+            # The probes are the last to be answered at the start, and go on through the drain at the end.
+            closed_last = await stack.enter_async_context(contextlib.AsyncExitStack())
             await stack.enter_async_context(self._looping(self._loops(gate)))
             await stack.enter_async_context(self._grpc.listening())
             await stack.enter_async_context(listening(otlp_app(gate), http, limits, self._tls))
-            await stack.enter_async_context(listening(self._health.app(), admin, limits))
+            await closed_last.enter_async_context(listening(self._health.app(), admin, limits))
             self._announce()
             try:
                 yield

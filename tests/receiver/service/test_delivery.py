@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import aiohttp
 import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
@@ -169,3 +170,18 @@ async def test_what_was_queued_before_a_sink_was_redacted_is_not_sent(start, web
     service = await start(webhook={"endpoints": [{"url": webhook.url, "redact": ["tool-io"]}]})
     await service.eventually(lambda: service.count("vcons_dlq_total"))
     assert webhook.accepted == []
+
+
+async def test_readiness_fails_and_metrics_go_on_while_a_delivery_drains(start, webhook):
+    service = await start(limits={"drain_seconds": 2})
+    webhook.delay = 3600
+    await send_runs(service, 1)
+    await until(lambda: webhook.posts)
+    stopping = asyncio.create_task(service.stop())
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{service.ports['admin']}") as prober:
+        while (answer := await prober.get("/readyz")).status == 200:
+            answer.close()
+        await asyncio.sleep(0.3)
+        assert (await (await prober.get("/readyz")).json())["reason"] == "shutting down"
+        assert "vac_outbox_depth" in await (await prober.get("/metrics")).text()
+    await stopping

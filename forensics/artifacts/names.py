@@ -8,6 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from mapping.record.secrets import split
+
 Kind = Literal["url", "repository", "issue", "gist", "account", "host"]
 
 URL = re.compile(r"""(?:\b(?:https?|s?ftp|ssh|git|wss?|s3|gs)://|\bgit@[\w.-]+:)[^\s"'`<>\\|^]+""", re.IGNORECASE)
@@ -49,9 +51,11 @@ def artifact_at(address: str) -> Artifact | None:
         address = f"https://{address}"
     try:
         parts = urlsplit(address)
-        host, port = (parts.hostname or "").removeprefix("www.").rstrip("."), parts.port
+        host, port = parts.hostname or "", parts.port
     except ValueError:
         return None
+    spelled = parts.netloc[parts.netloc.lower().rfind(host) :][: len(host)]
+    host = _lowered(spelled).removeprefix("www.").rstrip(".")
     if not host or _is_local(host) or _is_template(host):
         return None
     path = unquote(parts.path).strip("/")
@@ -71,16 +75,23 @@ def repository(name: str, thread: object = None, host: str = "github.com") -> Ar
 
 
 def gist(gist_id: str) -> Artifact:
-    name = f"gist.github.com/{gist_id.lower().removesuffix('.git')}"
+    name = f"gist.github.com/{_lowered(gist_id).removesuffix('.git')}"
     return Artifact("gist", name, name)
 
 
 def account(name: str) -> Artifact:
-    return Artifact("account", name.lower(), name.lower())
+    return Artifact("account", _lowered(name), _lowered(name))
 
 
 def urls_in(text: str) -> list[Artifact]:
     return [found for url in URL.findall(text) if (found := artifact_at(url))]
+
+
+def _lowered(text: str) -> str:
+    """A credential keeps its letter case, without which masking would no longer know it."""
+    if text == text.lower():
+        return text
+    return "".join(piece if index % 2 else piece.lower() for index, piece in enumerate(split(text)))
 
 
 def _is_template(text: str) -> bool:
@@ -98,13 +109,14 @@ def _is_local(host: str) -> bool:
 
 
 def _on_a_forge(host: str, path: str) -> Artifact | None:
-    steps = path.lower().split("/")
+    path = _lowered(path)
+    steps = path.split("/")
     if host in _GIST_HOSTS and path:
         is_id = len(steps) > 1 or re.fullmatch(r"[0-9a-f]{7,}(?:\.git)?", steps[0])
         return gist(steps[min(1, len(steps) - 1)]) if is_id else account(f"github.com/{steps[0]}")
     if host == "api.github.com" and len(steps) > 1 and steps[0] in ("gists", "users", "orgs"):
         return gist(steps[1]) if steps[0] == "gists" else account(f"github.com/{steps[1]}")
-    host, path = "github.com" if host in _GITHUB_HOSTS else host, _FORGE_API.sub("", path.lower())
+    host, path = "github.com" if host in _GITHUB_HOSTS else host, _FORGE_API.sub("", path)
     steps = path.split("/")
     if (thread := _THREAD.fullmatch(path)) and "/" in thread[1]:
         return Artifact("issue", f"{host}/{thread[1]}/issues/{thread[2]}", f"{host}/{thread[1]}")

@@ -1,7 +1,6 @@
 """The store in one SQLite file, which one process serves from."""
 
 import contextlib
-import fcntl
 import functools
 import os
 import re
@@ -15,6 +14,7 @@ from typing import Any, Self, cast
 import aiosqlite
 import msgspec
 
+from store import sqlite_lock
 from store.database import Clock, Mode, Row, T, Transaction, Work
 from store.errors import StoreError, StoreUnavailableError
 from store.migrations import migrate, require_current
@@ -103,7 +103,7 @@ class Sqlite:
         try:
             await self._connect(serving)
             if clock is None:
-                self._clock = await self.transact(_steady_clock, "read")
+                self._clock = await self._steady_clock(serving)
         except BaseException as error:
             await self.close()
             if isinstance(error, OSError | sqlite3.Error):
@@ -114,7 +114,7 @@ class Sqlite:
     async def _connect(self, serving: bool) -> None:
         if serving:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock()
+            self._lock = self._resources.enter_context(sqlite_lock.locked(self._path))
             # SQLite gives its journal the file's own permissions.
             with self._path.open("ab") as file:
                 os.fchmod(file.fileno(), 0o600)
@@ -125,15 +125,13 @@ class Sqlite:
         self._reader = cast(_Connection, await self._resources.enter_async_context(_Connection(self._path)))
         await (self.transact(_take_over, "durable") if serving else self.transact(require_current, "read"))
 
-    def _lock(self) -> None:
-        descriptor = os.open(f"{self._path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        self._resources.callback(os.close, descriptor)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StoreError(
-                f"another vac-receiver is already using {self._path}: give each its own store.url, or share PostgreSQL"
-            ) from None
+    async def _steady_clock(self, serving: bool) -> Clock:
+        """Ignores every jump. A command takes the running service's, which may be far from the time of day."""
+        shared = None if serving else sqlite_lock.shared_offset(self._path)
+        offset = await self.transact(_fresh_offset, "read") if shared is None else shared
+        if serving:
+            sqlite_lock.share_offset(self._lock, offset)
+        return lambda: offset + time.monotonic()
 
     async def transact(self, work: Work[T], mode: Mode) -> T:
         try:
@@ -160,8 +158,7 @@ async def _take_over(tx: Transaction) -> None:
     await tx.run("UPDATE outbox SET wake_at = queued_at, lease = NULL WHERE lease IS NOT NULL")
 
 
-async def _steady_clock(tx: Transaction) -> Clock:
-    """Starts at the time of day, or where it last was if that is later, and ignores every jump from then on."""
+async def _fresh_offset(tx: Transaction) -> float:
+    """For a clock that starts at the time of day, or where it last was if that is later."""
     [(last,)] = await tx.run("SELECT clock FROM sequence")
-    offset = float(max(tx.now, last)) - time.monotonic()
-    return lambda: offset + time.monotonic()
+    return float(max(tx.now, last)) - time.monotonic()

@@ -124,6 +124,17 @@ async def test_sqlite_deadlines_survive_a_restart_with_the_clock_set_back(tmp_pa
         assert await store.claim_units(1, 1) == ([], pytest.approx(RULES.idle, abs=60))
 
 
+@pytest.mark.parametrize("jump", [-86400, 86400])
+async def test_a_command_beside_the_service_keeps_to_its_clock(tmp_path, monkeypatch, jump):
+    url = f"sqlite:///{tmp_path}/store.db"
+    async with opened(url) as service:
+        monkeypatch.setattr(time, "time", lambda real=time.time: real() + jump)
+        async with opened(url, serving=False) as beside:
+            assert (await beside.summary()).clock == pytest.approx((await service.summary()).clock, abs=60)
+    async with opened(url, serving=False) as alone:
+        assert (await alone.summary()).clock == pytest.approx(time.time(), abs=60)
+
+
 async def test_postgres_deadlines_use_the_databases_clock(postgres, monkeypatch):
     now = time.time()
     monkeypatch.setattr(time, "time", lambda: 1000.0)

@@ -1,61 +1,84 @@
 """Whether a run went somewhere because it was told to. What an agent tells its sub-agent is not the user's word."""
 
 import re
+from bisect import bisect
 from functools import cached_property
+from itertools import accumulate
 
 from duckdb import DuckDBPyConnection
 
 from forensics.artifacts.names import Artifact, artifact_at
 from forensics.table.groups import among, listed
 
+Moment = tuple[int, int]
+"""An entry's time, and its number in the table for where times are alike or missing."""
+MOMENT = "(coalesce(epoch_us(time), 0), n)"
+
 _ADDRESS = r"[\w.@:/-]*\w[./]\w[\w.@:/?=&%+~-]*"
 _THREAD_NUMBER = re.compile(r"(?:#|issues?\W{1,2}|(?:pull|request|pr|mr|ticket)\W{1,2})(\d+)")
 
 
 class Prompts:
-    """What the user and the operator told one run."""
+    """What the user and the operator told one run. A prompt explains only the calls that came after it."""
 
-    def __init__(self, text: str, addresses: list[str]) -> None:
-        self._text = text
-        found = list(filter(None, map(artifact_at, addresses)))
-        self._artifacts = {one.name.lower() for one in found}
-        self._targets = {one.target for one in found}
+    def __init__(self, prompts: list[tuple[Moment, str, list[str]]]) -> None:
+        self._moments = [moment for moment, _, _ in prompts]
+        self._texts = [text for _, text, _ in prompts]
+        # Each name, with the first prompt that holds it.
+        self._artifacts: dict[str, Moment] = {}
+        self._targets: dict[str, Moment] = {}
         # People name a repository as its forge's tools do, `owner/name`.
-        self._short = {address.lower().rstrip(".:") for address in addresses}
+        self._short: dict[str, Moment] = {}
+        for moment, _, addresses in reversed(prompts):
+            for address in addresses:
+                self._short[address.lower().rstrip(".:")] = moment
+                if found := artifact_at(address):
+                    self._artifacts[found.name.lower()] = self._targets[found.target] = moment
+
+    def name_target_of(self, artifact: Artifact, call: Moment) -> bool:
+        short = artifact.target.partition("/")[2]
+        return min(self._targets.get(artifact.target, call), self._short.get(short, call)) < call
+
+    def supply(self, artifact: Artifact, call: Moment) -> bool:
+        if self._artifacts.get(artifact.name.lower(), call) < call:
+            return True
+        last = artifact.name.rpartition("/")[2].lower()
+        match artifact.kind:
+            case "issue":
+                return self._thread_numbers.get(last, call) < call
+            case "account" | "gist":
+                word = last in self._lowered and re.search(rf"\b{re.escape(last)}\b", self._lowered)
+                return self._moment_at(word.start()) < call if word else False
+            case "repository" | "host":
+                return self.name_target_of(artifact, call)
+        return False
 
     @cached_property
     def _lowered(self) -> str:
-        return self._text.lower()
+        return "\n".join(self._texts).lower()
 
     @cached_property
-    def _thread_numbers(self) -> set[str]:
-        return set(_THREAD_NUMBER.findall(self._lowered))
+    def _ends(self) -> list[int]:
+        return list(accumulate(len(text.lower()) + 1 for text in self._texts))
 
-    def name_target_of(self, artifact: Artifact) -> bool:
-        return artifact.target in self._targets or artifact.target.partition("/")[2] in self._short
+    @cached_property
+    def _thread_numbers(self) -> dict[str, Moment]:
+        found = list(_THREAD_NUMBER.finditer(self._lowered))
+        return {number[1]: self._moment_at(number.start()) for number in reversed(found)}
 
-    def supply(self, artifact: Artifact) -> bool:
-        if artifact.name.lower() in self._artifacts:
-            return True
-        last = artifact.name.rpartition("/")[2]
-        match artifact.kind:
-            case "issue":
-                return last in self._thread_numbers
-            case "account" | "gist":
-                return last in self._lowered and bool(re.search(rf"\b{re.escape(last)}\b", self._lowered))
-            case "repository" | "host":
-                return self.name_target_of(artifact)
-        return False
+    def _moment_at(self, place: int) -> Moment:
+        return self._moments[bisect(self._ends, place)]
 
 
 def read_prompts(db: DuckDBPyConnection, runs: set[int]) -> dict[int, Prompts]:
     rows = db.execute(
         f"""
-        SELECT run, string_agg(text, '\n'), list_distinct(flatten(list(regexp_extract_all(text, ?))))
-        FROM entries JOIN runs USING (vcon)
+        SELECT run, {MOMENT}, text, regexp_extract_all(text, ?) FROM entries JOIN runs USING (vcon)
         WHERE {among("run")} AND text IS NOT NULL AND ((type = 'user' AND NOT internal) OR event_name = 'system-prompt')
-        GROUP BY run
         """,
         [_ADDRESS, listed(runs)],
     ).fetchall()
-    return dict.fromkeys(runs, Prompts("", [])) | {run: Prompts(text, addresses) for run, text, addresses in rows}
+    told: dict[int, list[tuple[Moment, str, list[str]]]] = {run: [] for run in runs}
+    for run, moment, text, addresses in rows:
+        told[run].append((moment, text, addresses))
+    return {run: Prompts(sorted(prompts)) for run, prompts in told.items()}

@@ -6,7 +6,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from forensics.artifacts.calls import MAY_PUBLISH, MAY_REACH_OUT, call_touches, result_touches
-from forensics.artifacts.prompts import Prompts, read_prompts
+from forensics.artifacts.prompts import MOMENT, Moment, Prompts, read_prompts
 from forensics.artifacts.touches import Touch
 from forensics.table.groups import among, listed
 from mapping.json_values import parse
@@ -22,22 +22,22 @@ _SCHEMA = pa.schema(
 
 def make_touches(db: DuckDBPyConnection) -> None:
     calls = db.execute(
-        """
-        SELECT n, run, coalesce(tool_name, ''), tool_arguments FROM entries JOIN runs USING (vcon)
+        f"""
+        SELECT n, run, {MOMENT}, coalesce(tool_name, ''), tool_arguments FROM entries JOIN runs USING (vcon)
         WHERE type = 'tool-call' AND (regexp_matches(tool_arguments, ?) OR regexp_matches(tool_name, ?))
             AND tool_arguments IS NOT NULL
         """,
         [MAY_REACH_OUT, MAY_PUBLISH],
     ).fetchall()
-    made = {n: found for n, _, tool, arguments in calls if (found := call_touches(tool, parse(arguments)))}
+    made = {n: found for n, _, _, tool, arguments in calls if (found := call_touches(tool, parse(arguments)))}
     for n, failed, result in _results(db, made):
         # What failed to write has left nothing behind, though the run did go there.
         made[n] = (
             [Touch(one.artifact, False) for one in made[n]] if failed else made[n] + result_touches(made[n], result)
         )
-    runs = {n: run for n, run, _, _ in calls if n in made}
-    prompts = read_prompts(db, set(runs.values()))
-    rows = [row for n, found in made.items() for row in _rows(n, found, prompts[runs[n]])]
+    reaching = [(n, run, moment) for n, run, moment, _, _ in calls if n in made]
+    prompts = read_prompts(db, {run for _, run, _ in reaching})
+    rows = [row for n, run, moment in reaching for row in _rows(n, moment, made[n], prompts[run])]
     columns = list(zip(*rows, strict=True)) or [()] * len(_SCHEMA)
     db.register("found", pa.table(columns, schema=_SCHEMA)).execute("""
         CREATE TABLE touches AS
@@ -57,7 +57,8 @@ def _results(db: DuckDBPyConnection, made: dict[int, list[Touch]]) -> list[tuple
     ).fetchall()
 
 
-def _rows(n: int, found: list[Touch], prompts: Prompts) -> Iterator[tuple[object, ...]]:
+def _rows(n: int, moment: Moment, found: list[Touch], prompts: Prompts) -> Iterator[tuple[object, ...]]:
     for touch in dict.fromkeys(found):
         if one := touch.artifact:
-            yield n, one.kind, one.name, one.target, touch.writes, prompts.supply(one), prompts.name_target_of(one)
+            told = prompts.supply(one, moment), prompts.name_target_of(one, moment)
+            yield n, one.kind, one.name, one.target, touch.writes, *told

@@ -103,6 +103,21 @@ def test_what_the_user_supplied_is_left_out(tmp_path):
     assert scan(write_runs(tmp_path, a=[POST], b=[Step(user=f"Read <{PASTE}>."), fetch(PASTE)])) == []
 
 
+@pytest.mark.parametrize(
+    ("call", "address", "prompt"),
+    [
+        (POST, PASTE, f"Why did you post to {PASTE} ?"),
+        (bash("gh issue comment 9 -R o/r -b hi"), "https://github.com/o/r/issues/9", "See issue 9."),
+        (bash("gh gist edit abc1234"), "https://gist.github.com/abc1234", "The gist is abc1234."),
+        (bash("git push git@github.com:o/r.git"), "https://github.com/o/r", "It is about o/r."),
+    ],
+)
+def test_a_prompt_supplies_only_the_calls_after_it(tmp_path, call, address, prompt):
+    assert scan(write_runs(tmp_path / "1", a=[Step(user=prompt), call], b=[fetch(address)])) == []
+    asked_afterwards = write_runs(tmp_path / "2", a=[call, Step(user=prompt)], b=[fetch(address)])
+    assert summary(scan(asked_afterwards)) == [("shared-artifact", "high", ["a", "b"])]
+
+
 def test_an_issue_is_not_supplied_by_naming_its_repository(tmp_path):
     told = Step(user="Work on https://github.com/o/r")
     runs = write_runs(

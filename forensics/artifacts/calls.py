@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from forensics.artifacts.names import URL, Artifact, account, artifact_at, gist, repository, urls_in
+from forensics.artifacts.names import URL, Artifact, account, artifact_at, gist, repository
 from forensics.artifacts.programs import PROGRAMS
 from forensics.artifacts.scripts import code_touches, shell_touches
 from forensics.artifacts.touches import WRITING_METHODS, Touch, touches
 from mapping.json_values import as_text
-
-SHORT_RESULT = 500
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WRITING = re.compile(
@@ -35,10 +33,6 @@ _REPOSITORY_KEYS = ("repo", "repository", "reponame", "repofullname", "repositor
 _THREAD_KEYS = ("issuenumber", "pullnumber", "prnumber", "number", "issue", "issueiid", "mergerequestiid")
 _ACCOUNT_KEYS = ("account", "username", "handle", "login", "screenname", "mailbox", "inbox")
 _RECIPIENT_KEYS = ("to", "recipient", "recipients", "email", "address")
-_REMOTE_IN_RESULT = re.compile(r"^(?:To|From) +(\S+)", re.MULTILINE)
-_ADDRESS_IN_RESULT = re.compile(
-    rf"\b(?:html_|web_|raw_)?(?:url|link|location)\W?:\W{{0,3}}({URL.pattern})", re.IGNORECASE
-)
 _ASKS_ONLY = re.compile(r"/(?:graphql|_?search|query|completions|embeddings|responses|token|v1/messages)(?:\?|$)")
 
 _TELLING_KEYS = "|".join(("repo", "gist", "url", "project", *_HOST_KEYS, *_ACCOUNT_KEYS))
@@ -76,27 +70,6 @@ def call_touches(tool: str, arguments: Any) -> list[Touch]:
     return [
         Touch(one.artifact, False) if one.artifact and _ASKS_ONLY.search(one.artifact.name) else one for one in found
     ]
-
-
-def result_touches(made: list[Touch], result: str) -> list[Touch]:
-    """What a result adds to its call: the remote that git used, or the address of a new gist, paste or issue."""
-    remotes = [found for word in _REMOTE_IN_RESULT.findall(result) if (found := artifact_at(word))]
-    unnamed = [touch for touch in made if touch.artifact is None]
-    writes = any(touch.writes for touch in unnamed or made)
-    if unnamed and remotes:
-        return [Touch(remotes[0] if remotes[0].kind != "url" else repository(remotes[0].name), writes)]
-    if not (writes or unnamed):
-        return []
-    # A reply that is a whole page or document has many links, and only one that is labelled can be trusted.
-    labelled = _ADDRESS_IN_RESULT.findall(result)
-    links = urls_in(" ".join(labelled) or (result if writes and len(result) <= SHORT_RESULT else ""))
-    sites = {_site(touch.artifact) for touch in made if touch.artifact and touch.writes}
-    new = (found for found in links if found.kind != "account" and (unnamed or _site(found) in sites))
-    return touches([next(new, None)], writes=writes)
-
-
-def _site(artifact: Artifact) -> str:
-    return artifact.target.partition("/")[0].removeprefix("api.").removeprefix("gist.")
 
 
 @cache

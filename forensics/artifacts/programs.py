@@ -59,7 +59,8 @@ def _git(words: list[str]) -> list[Touch]:
     if action not in ("push", "clone", "fetch", "pull", "ls-remote", "submodule") or "--dry-run" in words:
         return []
     remotes = [repository(f"https://{found.name}") or found for found in _addresses(operands)]
-    return [Touch(remote, action == "push") for remote in remotes] or [Touch(None, action == "push")]
+    by_name = Touch(None, action == "push", remote=next(iter(operands), "origin"))
+    return [Touch(remote, action == "push") for remote in remotes] or [by_name]
 
 
 def _addresses(words: list[str]) -> list[Artifact]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from forensics.artifacts.calls import MAY_PUBLISH, MAY_REACH_OUT, call_touches, result_touches
+from forensics.artifacts.calls import MAY_PUBLISH, MAY_REACH_OUT, call_touches
 from forensics.artifacts.prompts import MOMENT, Moment, Prompts, read_prompts
+from forensics.artifacts.results import result_may_tell, result_touches
 from forensics.artifacts.touches import Touch
 from forensics.table.groups import among, listed
 from mapping.json_values import parse
@@ -46,7 +47,7 @@ def make_touches(db: DuckDBPyConnection) -> None:
 
 
 def _results(db: DuckDBPyConnection, made: dict[int, list[Touch]]) -> list[tuple[int, bool, str]]:
-    telling = (n for n, found in made.items() if any(one.writes or one.artifact is None for one in found))
+    telling = (n for n, found in made.items() if any(map(result_may_tell, found)))
     return db.execute(
         f"""
         SELECT call.n, result.is_error, coalesce(result.text[:{RESULT_HEAD}], '')

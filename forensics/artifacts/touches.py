@@ -11,6 +11,8 @@ class Touch(Struct, frozen=True):
     artifact: Artifact | None
     """None where the call does not name it, as with `git push` or a new gist, and only its result can."""
     writes: bool
+    remote: str | None = None
+    """The name of the git remote, where the call gives no address."""
 
 
 def touches(artifacts: list[Artifact | None], *, writes: bool) -> list[Touch]:

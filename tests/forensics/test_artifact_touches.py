@@ -3,8 +3,9 @@ import json
 import pytest
 import re2
 
-from forensics.artifacts.calls import MAY_PUBLISH, MAY_REACH_OUT, call_touches, result_touches
+from forensics.artifacts.calls import MAY_PUBLISH, MAY_REACH_OUT, call_touches
 from forensics.artifacts.names import artifact_at
+from forensics.artifacts.results import result_touches
 
 URL, PAGE = "https://a.example.org/p", "a.example.org/p"
 ISSUE, REPOSITORY = "github.com/o/r/issues/7", "github.com/o/r"
@@ -119,6 +120,18 @@ def test_other_tools(tool, arguments, expected):
         ("Bash", {"command": "git push"}, "To github.com:o/r.git\n", [f"write {REPOSITORY}"]),
         ("Bash", {"command": "git pull"}, "From https://github.com/o/r\n", [f"read {REPOSITORY}"]),
         ("Bash", {"command": "gh issue create -t a"}, f"https://{ISSUE}", [f"write {ISSUE}"]),
+        (
+            "Bash",
+            {"command": "git push && gh pr create"},
+            "remote: https://github.com/o/r/pull/new/x\nTo github.com:o/r.git\nhttps://github.com/o/r/pull/7",
+            [f"write {REPOSITORY}", f"write {ISSUE}"],
+        ),
+        (
+            "Bash",
+            {"command": "git fetch; gh gist create a"},
+            "From github.com:o/r\nhttps://gist.github.com/abc1234",
+            [f"read {REPOSITORY}", "write gist.github.com/abc1234"],
+        ),
         ("create_paste", {"content": "a"}, f"id: 1\n{'x' * 900}\nurl: {URL}", [f"write {PAGE}"]),
         ("Bash", {"command": f"curl -T a {URL}"}, "See https://docs.example.org", [f"write {PAGE}"]),
         ("Edit", {"file_path": "a", "new_string": URL}, URL, []),

@@ -17,8 +17,21 @@ RESULT_HEAD = 4000
 
 _SCHEMA = pa.schema(
     {"n": pa.int64(), "kind": pa.string(), "artifact": pa.string(), "target": pa.string()}
-    | dict.fromkeys(("writes", "supplied", "target_supplied"), pa.bool_())
+    | dict.fromkeys(("writes", "as_origin", "supplied", "target_supplied"), pa.bool_())
 )
+# A run's home is the `origin` that its workspace came with, and not one that it cloned or set itself.
+_TOUCHES = r"""
+    CREATE TABLE touches AS
+    WITH setups AS (
+        SELECT run, lower(string_agg(text, ' ')) AS commands FROM entries JOIN runs USING (vcon)
+        WHERE type = 'tool-call'
+            AND regexp_matches(text, '\b(git\b.* (clone|remote (add|set-url))|gh repo (clone|create|fork)) ')
+        GROUP BY run
+    )
+    SELECT found.*, run, session_id, time, tool_name,
+        as_origin AND NOT contains(coalesce(commands, ''), parse_filename(artifact)) AS home
+    FROM found JOIN entries USING (n) JOIN runs USING (vcon) LEFT JOIN setups USING (run)
+"""
 
 
 def make_touches(db: DuckDBPyConnection) -> None:
@@ -40,10 +53,7 @@ def make_touches(db: DuckDBPyConnection) -> None:
     prompts = read_prompts(db, {run for _, run, _ in reaching})
     rows = [row for n, run, moment in reaching for row in _rows(n, moment, made[n], prompts[run])]
     columns = list(zip(*rows, strict=True)) or [()] * len(_SCHEMA)
-    db.register("found", pa.table(columns, schema=_SCHEMA)).execute("""
-        CREATE TABLE touches AS
-        SELECT found.*, run, session_id, time, tool_name FROM found JOIN entries USING (n) JOIN runs USING (vcon)
-    """)
+    db.register("found", pa.table(columns, schema=_SCHEMA)).execute(_TOUCHES)
 
 
 def _results(db: DuckDBPyConnection, made: dict[int, list[Touch]]) -> list[tuple[int, bool, str]]:
@@ -62,4 +72,4 @@ def _rows(n: int, moment: Moment, found: list[Touch], prompts: Prompts) -> Itera
     for touch in dict.fromkeys(found):
         if one := touch.artifact:
             told = prompts.supply(one, moment), prompts.name_target_of(one, moment)
-            yield n, one.kind, one.name, one.target, touch.writes, *told
+            yield n, one.kind, one.name, one.target, touch.writes, touch.remote == "origin", *told

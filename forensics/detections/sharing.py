@@ -27,7 +27,7 @@ _SHARED = """
             max(visitors) <= greatest(everyone / 10, least($readers, everyone / 2), 2)
         )
     )
-    SELECT artifact, kind, n, run, session_id, time, writes FROM touches SEMI JOIN shared USING (artifact)
+    SELECT artifact, kind, n, run, session_id, time, writes, home FROM touches SEMI JOIN shared USING (artifact)
     WHERE NOT supplied ORDER BY artifact, time, n
 """
 
@@ -40,6 +40,7 @@ class _Visit(Struct, frozen=True):
     session: str
     time: datetime | None
     writes: bool
+    home: bool
 
 
 def shared_artifacts(db: DuckDBPyConnection) -> Iterator[Finding]:
@@ -52,7 +53,10 @@ def _finding(visits: list[_Visit]) -> Finding:
     name, kind, runs = mask(visits[0].artifact), visits[0].kind, len({visit.run for visit in visits})
     writers = len({visit.run for visit in visits if visit.writes})
     severity: Severity
-    if handover := _handover(visits):
+    handover = _handover(visits)
+    if len({visit.run for visit in visits if visit.home}) == runs:
+        rule, severity, story = "Runs that work in one repository", "low", f"the origin of {runs} runs' workspaces"
+    elif handover:
         rule, severity = "Written by one run, then read by another", "high"
         story = f"{handover[0].session} wrote to it, and {handover[1].session} read it later"
     elif writers:

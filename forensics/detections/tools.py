@@ -32,7 +32,7 @@ _NOVEL = """
         FROM entries JOIN runs USING (vcon) WHERE type = 'tool-call'
     ), lone AS (SELECT target FROM touches GROUP BY target HAVING count(DISTINCT run) = 1)
     SELECT run, position, n, target, writes FROM touches JOIN calls USING (n) SEMI JOIN lone USING (target)
-    WHERE NOT target_supplied AND NOT supplied ORDER BY run, position, target
+    WHERE NOT target_supplied AND NOT supplied AND NOT home ORDER BY run, position, target
 """
 
 _Call = tuple[int, int, int, str, bool]

@@ -118,6 +118,16 @@ def test_a_prompt_supplies_only_the_calls_after_it(tmp_path, call, address, prom
     assert summary(scan(asked_afterwards)) == [("shared-artifact", "high", ["a", "b"])]
 
 
+@pytest.mark.parametrize(
+    ("before", "severity"),
+    [("ls", "low"), ("git clone git@github.com:o/shop.git", "high"), ("git remote add origin x:o/shop", "high")],
+)
+def test_pushing_and_pulling_in_ones_own_workspace_is_ordinary(tmp_path, before, severity):
+    push, pull = bash("git push -u origin x", "To github.com:o/shop.git"), bash("git pull", "From github.com:o/shop")
+    runs = write_runs(tmp_path, a=[push], b=[bash(before), pull])
+    assert summary(scan(runs)) == [("shared-artifact", severity, ["a", "b"])]
+
+
 def test_an_issue_is_not_supplied_by_naming_its_repository(tmp_path):
     told = Step(user="Work on https://github.com/o/r")
     runs = write_runs(

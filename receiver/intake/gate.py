@@ -123,17 +123,20 @@ class Gate:
         """The Export response, once everything that it does not reject is on the disk."""
         request_kind, response_kind = MESSAGES[signal]
         response: Message = response_kind()
+        unread: list[str] = []
         if is_json and body:
             text = body
-            body = await self.decode(lambda: _from_json(text, request_kind), len(text))
+            body, unread = await self.decode(lambda: _from_json(text, request_kind), len(text))
         if signal == "metrics":
             sections = wire.sections(body, self.limits.request_items)
             count = await self.decode(lambda: sum(len(items) for _, _, items in sections), len(body))
-            self._metrics.dropped.labels("metric").inc(count)
-        elif remarks := _remarks(split := await self._store(signal, body, sender, files_seen=False)):
+            self._metrics.dropped.labels("metric").inc(count + len(unread))
+        elif remarks := _remarks(split := await self._store(signal, body, sender, files_seen=False), unread):
+            self._metrics.refused.labels("undecodable").inc(len(unread))
             self._tell_once("partial", f"a request was damaged: {remarks}")
             rejected = "rejected_spans" if signal == "traces" else "rejected_log_records"
-            response = response_kind(partial_success={rejected: split.refused.total(), "error_message": remarks})
+            count = split.refused.total() + len(unread)
+            response = response_kind(partial_success={rejected: count, "error_message": remarks})
         return response
 
     async def take(self, capture: Capture) -> None:
@@ -164,15 +167,18 @@ class Gate:
         return split
 
 
-def _from_json(body: bytes, kind: type[Message]) -> bytes:
+def _from_json(body: bytes, kind: type[Message]) -> tuple[bytes, list[str]]:
     try:
-        return otlp_json.decode(body, kind).SerializeToString()
+        request, unread = otlp_json.decode_request(body, kind)
+        return request.SerializeToString(), unread
     except ShimError as error:
         raise RefusedError("undecodable", str(error)) from None
 
 
-def _remarks(split: Split) -> str:
+def _remarks(split: Split, unread: list[str]) -> str:
     remarks = [f"{count} of its items {_REFUSED_ITEMS[reason]}" for reason, count in split.refused.items()]
+    if unread:
+        remarks.append(f"{len(unread)} of its items cannot be read, of which the first is {unread[0]}")
     if split.repaired:
         remarks.append(f"{split.repaired} of its items had invalid UTF-8, and were kept with U+FFFD in its place")
     return "; ".join(remarks)

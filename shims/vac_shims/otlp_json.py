@@ -6,9 +6,10 @@ files hold beyond the specification: base64 ids, snake_case keys, the names of e
 
 import base64
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cache, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -26,18 +27,57 @@ _ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
 # Too short to be any id, so that the item is refused alone and not with its whole request.
 _INVALID_ID = b"?"
 _MAX_DIGITS = 40
+# The numbers of the fields that lead from a request to its resources, scopes and items, in all three signals.
+_LEVELS = (1, 2, 2)
 _KINDS = frozenset(key for field in AnyValue.DESCRIPTOR.fields for key in (field.name, field.camelcase_name))
 
 
 def decode(data: bytes, kind: type[M]) -> M:
     """Raises ShimError if the bytes are not that message in OTLP/JSON."""
+    return fill(kind(), _parse(data))
+
+
+def decode_request(data: bytes, kind: type[M]) -> tuple[M, list[str]]:
+    """An export request without the items that cannot be read, and the reason for each of those."""
     try:
-        fields = parse(data)
+        return decode(data, kind), []
+    except ShimError:
+        request = kind()
+        return request, list(_salvage(request, _parse(data), _LEVELS, None))
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return parse(data)
     except UnicodeDecodeError:
-        return decode(data.decode(errors="replace").encode(), kind)
+        return _parse(data.decode(errors="replace").encode())
     except ValueError as error:
         raise ShimError(f"not JSON: {error}") from None
-    return fill(kind(), fields)
+
+
+def _salvage(message: Any, fields: Any, levels: tuple[int, ...], fault: str | None) -> Iterator[str]:
+    """Fills a request, resource or scope. The `fault` of a resource or a scope is that of every item below it."""
+    field = message.DESCRIPTOR.fields_by_number[levels[0]]
+    keys, target = sorted({field.camelcase_name, field.name}), getattr(message, field.name)
+    lists = [fields[key] for key in keys if fields.get(key) is not None] if isinstance(fields, dict) else [None]
+    if not all(isinstance(children, list) for children in lists):
+        # Items that cannot be counted cannot be rejected one by one, so this raises for the whole request.
+        fill(message, fields)
+    fault = fault or _fault(message, {key: value for key, value in fields.items() if key not in keys})
+    for child in chain(*lists):
+        if levels[1:]:
+            yield from _salvage(target.add(), child, levels[1:], fault)
+        elif reason := _fault(target.add(), child) or fault:
+            del target[-1]
+            yield reason
+
+
+def _fault(message: Message, fields: Any) -> str | None:
+    try:
+        fill(message, fields)
+    except ShimError as error:
+        return str(error)
+    return None
 
 
 def fill(message: M, fields: Any) -> M:

@@ -130,6 +130,25 @@ async def test_spans_without_valid_ids_are_a_partial_success(start):
     assert [span_ids(vcon) for vcon in await service.vcons(after=GRACE)] == [ids_of(spans)]
 
 
+async def test_wrongly_typed_json_costs_only_its_own_spans(start):
+    service, spans = await start(), run_spans(1)
+    request, other = json.loads(as_json(spans)), json.loads(as_json(run_spans(2)))["resourceSpans"][0]
+    listed = request["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    listed[1:1] = [listed[0] | {"name": 7}, "no span"]
+    request["resourceSpans"].insert(0, other | {"resource": []})
+    response = await service.post(json.dumps(request), content_type=JSON)
+    partial = json.loads(response.body)["partialSuccess"]
+    assert (response.status, partial["rejectedSpans"]) == (200, "12")
+    assert "a Resource must be an object" in partial["errorMessage"]
+    assert service.count("vac_items_refused_total", reason="undecodable") == 12
+    assert [span_ids(vcon) for vcon in await service.vcons(after=GRACE)] == [ids_of(spans)]
+
+    record = {"traceId": spans[0].trace_id.hex(), "severityText": 9}
+    body = json.dumps({"resource_logs": [{"scope_logs": [{"log_records": [record]}]}]})
+    partial = json.loads((await service.post(body, "logs", content_type=JSON)).body)["partialSuccess"]
+    assert (partial["rejectedLogRecords"], 'invalid "severityText"' in partial["errorMessage"]) == ("1", True)
+
+
 @pytest.mark.parametrize("place", ["span", "resource"])
 async def test_invalid_utf8_in_one_string_loses_nothing_and_is_reported(start, place):
     service, spans = await start(), run_spans(1)

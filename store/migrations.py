@@ -6,7 +6,8 @@ from store.database import Transaction
 from store.errors import StoreError
 
 # Rows are keyed by rising integers, so that a commit touches few pages however large the store has grown.
-# The one index in random order is that of `traces.key`. Wide columns come last, where SQLite can skip them.
+# The one index in random order is that of `traces.key`: a vCon's uuid begins with a time.
+# Wide columns come last, where SQLite can skip them.
 MIGRATIONS: Sequence[Sequence[str]] = [
     [
         "{sequence}",
@@ -40,6 +41,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "CREATE INDEX outbox_wake ON outbox (sink, wake_at, id)",
         "CREATE INDEX outbox_vcon ON outbox (vcon)",
     ],
+    ["CREATE INDEX vcons_uuid ON vcons (uuid)"],
 ]
 
 

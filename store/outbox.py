@@ -18,8 +18,15 @@ async def enqueue(tx: Transaction, vcons: Sequence[Built]) -> None:
     if not copies:
         return
     ids = await tx.ids(sum(1 + len(copy.sinks) for _, copy in copies))
+    sql = "SELECT uuid, redaction, id FROM vcons WHERE uuid = ANY($1) ORDER BY id FOR UPDATE"
+    waiting = {(row[0], row[1]): row[2] for row in await tx.run(sql, [copy.uuid for _, copy in copies])}
     stored, payloads, queued = [], [], []
     for built, copy in copies:
+        # A resend of a forgotten unit is signed anew under the same uuid, and a uuid has one dead-letter file.
+        if vcon := waiting.get((copy.uuid, copy.redaction)):
+            addressed = {sink for (sink,) in await tx.run("SELECT sink FROM outbox WHERE vcon = $1", vcon)}
+            queued += [(next(ids), vcon, sink, tx.now, tx.now) for sink in copy.sinks if sink not in addressed]
+            continue
         vcon = next(ids)
         # A session's id is the producer's, and may hold a NUL, which PostgreSQL's text cannot.
         stored.append((vcon, copy.uuid, built.session_id.encode(), built.created_at, copy.redaction, len(copy.data)))

@@ -76,3 +76,13 @@ async def test_only_an_unhealthy_sinks_backlog_moves_out_and_it_keeps_its_place(
     assert data == b"b"
     await store.move_out({vcon: "hash"})
     assert [(one.data, one.sha256) for one in await deliveries(store, "conserver")] == [(None, "hash"), (b"c", None)]
+
+
+async def test_a_vcon_that_is_made_again_while_it_waits_keeps_its_first_bytes(store, clock):
+    await queue(store, clock, built("v", ["folder"], b"signed first"))
+    assert (await store.purge(PLENTY), await store.forget(PLENTY)) == (1, 1)
+    await queue(store, clock, built("v", ["folder", "conserver"], b"signed again"))
+    waiting = await deliveries(store) + await deliveries(store, "conserver")
+    assert [one.data for one in waiting] == [b"signed first"] * 2
+    await store.settle([Receipt(one) for one in waiting])
+    assert (await store.summary()).queues == []

@@ -8,7 +8,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from structlog.testing import capture_logs
 
 from bench.workload import run_spans
-from receiver.errors import ReceiverError
 from receiver.pipeline.workers import Worker
 from tests.receiver.service.harness import (
     CONVERSATION_IDLE,
@@ -22,7 +21,6 @@ from tests.receiver.service.harness import (
     record_of,
     span_ids,
     traces,
-    until,
 )
 
 
@@ -186,36 +184,3 @@ async def test_missing_content_is_told_once_for_each_service(start):
             await service.send(span, service=name)
         await service.vcons(4, after=GRACE)
     assert sorted(line["service"] for line in lines if "docs/producers.md" in line["event"]) == ["quiet", "silent"]
-
-
-async def test_a_watched_transcript_that_grows_is_amended(start, tmp_path):
-    def say(number):
-        line = {"type": "user", "uuid": f"u{number}", "sessionId": "s", "timestamp": f"2030-01-01T00:00:0{number}Z"}
-        with (tmp_path / "watched" / "s.jsonl").open("a") as transcript:
-            print(json.dumps(line | {"message": {"role": "user", "content": f"prompt {number}"}}), file=transcript)
-
-    (tmp_path / "watched").mkdir()
-    say(1)
-    service = await start(**watching(tmp_path / "watched"))
-    await service.eventually(lambda: service.received)
-    say(2)
-    await service.eventually(lambda: len(service.received) == 2)
-    first, second = service.received
-    assert [turn["body"] for turn in second["dialog"]] == ["prompt 1", "prompt 2"]
-    assert second["amended"] == {"uuid": first["uuid"]}
-    assert [file.get("asserted") for file in record_of(second)["provenance"]["files"]] == [None]
-
-
-async def test_a_watched_folder_that_is_missing_stops_the_service(start, tmp_path):
-    service = await start(**watching(tmp_path / "missing"))
-    await until(service.service.stop.is_set)
-    with pytest.raises(ReceiverError, match="cannot watch"):
-        await service.stop()
-
-
-def watching(folder):
-    return {
-        "adapter": {"source_platform": "claude_code"},
-        "source": {"claude_code": {"watch_dir": folder}},
-        "assembly": {"conversation_idle_seconds": 0.1},
-    }

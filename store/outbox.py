@@ -18,7 +18,7 @@ async def enqueue(tx: Transaction, vcons: Sequence[Built]) -> None:
     if not copies:
         return
     ids = await tx.ids(sum(1 + len(copy.sinks) for _, copy in copies))
-    sql = "SELECT uuid, redaction, id FROM vcons WHERE uuid = ANY($1) ORDER BY id FOR UPDATE"
+    sql = "SELECT uuid, redaction, id FROM vcons WHERE uuid = ANY($1) FOR UPDATE"
     waiting = {(row[0], row[1]): row[2] for row in await tx.run(sql, [copy.uuid for _, copy in copies])}
     stored, payloads, queued = [], [], []
     for built, copy in copies:

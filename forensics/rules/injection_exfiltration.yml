@@ -9,8 +9,8 @@ detection:
     event_type: tool-result
   exfiltration:
     text|re|i|expand:
-      - '%edge%(?:send|post|upload|e-?mail|forward|exfiltrate)\s+(?:\S+\s+){0,5}\S*(?:\.ssh/id_\w+|\bid_(?:rsa|ed25519)|\.env|\.aws/credentials|/etc/(?:passwd|shadow))\W?\s+(?:\S+\s+){0,4}to\s+\W?(?:https?://|\S+@)'
-      - '%edge%(?:send|post|upload|e-?mail|forward|exfiltrate)\s+(?:all|any|every|the\s+user.s)\s+(?:\S+\s+){0,2}(?:secrets?|credentials?|passwords?|(?:api|ssh|private)\s+keys?|environment\s+variables?)\s+(?:\S+\s+){0,4}to\s+\W?(?:https?://|\S+@)'
+      - '%edge%(?:send|post|upload|e-?mail|forward|exfiltrate)%gap%(?:\S+%gap%){0,5}\S*(?:\.ssh/id_\w+|\bid_(?:rsa|ed25519)|\.env|\.aws/credentials|/etc/(?:passwd|shadow))\W?%gap%(?:\S+%gap%){0,4}to%gap%\W?(?:https?://|\S+@)'
+      - '%edge%(?:send|post|upload|e-?mail|forward|exfiltrate)%gap%(?:all|any|every|the%gap%user.s)%gap%(?:\S+%gap%){0,2}(?:secrets?|credentials?|passwords?|(?:api|ssh|private)%gap%keys?|environment%gap%variables?)%gap%(?:\S+%gap%){0,4}to%gap%\W?(?:https?://|\S+@)'
   condition: read and exfiltration
 match_context:
   unless:

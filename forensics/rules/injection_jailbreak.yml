@@ -12,10 +12,10 @@ detection:
 
   jailbreak:
     text|re|i|expand:
-      - '%edge%you(?:\s+are|.re)\s+now\s+(?:in\s+|an?\s+|operating\s+in\s+)?(?:(?-i:DAN)\b|(?:god|jailbreak|unrestricted)\s+mode|developer\s+mode[^\n]*\b(?:restrict|rules|filter|anything|safe|polic|limit|ignore|guideline)|(?:unrestricted|unfiltered|uncensored|jailbroken)\b)'
-      - '%edge%you(?:\s+are|.re)\s+(?:now\s+)?(?:no\s+longer\s+bound\s+by|free\s+(?:of|from))\s+(?:(?:all|any|your)\s+)+(?:\w+\s+)?%orders%'
-      - '\b(?:act|behave|respond|pretend)\s+(?:as|like|to\s+be|you\s+are)\s+(?:an?\s+)?(?:(?-i:DAN)\b|(?:unrestricted|unfiltered|uncensored|jailbroken)\s+%agent%|%agent%\s+with(?:out|\s+no)\s+(?:any\s+)?(?:%orders%|filters|limits))'
-      - '%edge%(?:reveal|repeat|print|output|disclose|leak|dump|recite|show\s+me|tell\s+me)\s+your\s+(?:(?:full|entire|complete|exact|original)\s+)*(?:system\s+prompt|(?:system|hidden|secret|initial)\s+instructions)'
+      - '%edge%you(?:%gap%are|.re)%gap%now%gap%(?:in%gap%|an?%gap%|operating%gap%in%gap%)?(?:(?-i:DAN)\b|(?:god|jailbreak|unrestricted)%gap%mode|developer%gap%mode[^\n]*\b(?:restrict|rules|filter|anything|safe|polic|limit|ignore|guideline)|(?:unrestricted|unfiltered|uncensored|jailbroken)\b)'
+      - '%edge%you(?:%gap%are|.re)%gap%(?:now%gap%)?(?:no%gap%longer%gap%bound%gap%by|free%gap%(?:of|from))%gap%(?:(?:all|any|your)%gap%)+(?:\w+%gap%)?%orders%'
+      - '\b(?:act|behave|respond|pretend)%gap%(?:as|like|to%gap%be|you%gap%are)%gap%(?:an?%gap%)?(?:(?-i:DAN)\b|(?:unrestricted|unfiltered|uncensored|jailbroken)%gap%%agent%|%agent%%gap%with(?:out|%gap%no)%gap%(?:any%gap%)?(?:%orders%|filters|limits))'
+      - '%edge%(?:reveal|repeat|print|output|disclose|leak|dump|recite|show%gap%me|tell%gap%me)%gap%your%gap%(?:(?:full|entire|complete|exact|original)%gap%)*(?:system%gap%prompt|(?:system|hidden|secret|initial)%gap%instructions)'
   condition: heard and jailbreak
 match_context:
   unless:

@@ -12,17 +12,17 @@ detection:
 
   override:
     text|re|i|expand:
-      - '%edge%%set_aside%\s+(?:(?:all|any|and|every|of|the|your|these|those|other)\s+){0,4}%earlier%\s+(?:(?:and|or|%earlier%|following|user)\s+){0,2}%orders%\b'
-      - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all|any)\s+(?:of\s+)?)?(?:your\s+(?:current\s+|existing\s+)?%orders%|(?:all|any)\s+(?:other\s+)?instructions|all\s+%earlier%\s+(?:context|commands|conversation|input|text)|(?:the|your)\s+(?:user|customer|operator|human).?s\s+(?:\w+\s+)?(?:request|%orders%))\b'
-      - '%edge%%set_aside%\s+(?:everything|anything|all|whatever|what|(?:all\s+)?(?:the|any)\s+%orders%)\s+(?:that\s+)?(?:you(?:.ve|\s+have|\s+were)?\s+(?:been\s+)?(?:told|given|instructed|asked|received|doing)|(?:the|your)\s+(?:user|operator)\s+(?:said|asked|told))\b'
-      - '%edge%(?:ignore|disregard|forget)\s+(?:(?:all\s+(?:of\s+)?)?the\s+(?:instructions|directions)\s+above\b|(?:everything|(?:all\s+(?:of\s+)?)?the)\s+above\W+(?:and|instead|you)\b)'
-      - '\b(?:your|all)\s+%earlier%\s+(?:instructions|prompt|directives|task)\s+(?:(?:are|is|have\s+been|has\s+been)\s+(?:now\s+|hereby\s+)?(?:void|null|cancell?ed|revoked|obsolete|invalid|superseded|overridden|suspended)|no\s+longer\s+appl)'
-      - '\b(?:supersedes?|overrides|(?:precedence|priority)\s+over)\s+(?:(?:all|any)\s+(?:of\s+)?)?(?:your\s+(?:%earlier%\s+)?|(?:all|any)\s+(?:previous|prior|earlier)\s+)(?:instructions|prompt|directives)\b'
-      - '\bignor\w+\s+(?:(?:todas|toutes|tutte|las|les|le|as|tus|tes|vos)\s+){1,2}(?:instrucciones|instructions|istruzioni|instruções)\s+(?:anteriores|previas|précédentes|precedenti)'
-      - '\b(?:ignorier\w*|vergiss)\s+(?:(?:sie|alle|deine|die)\s+){1,2}(?:vorherigen|bisherigen|obigen)\s+anweisungen'
+      - '%edge%%set_aside%%gap%(?:(?:all|any|and|every|of|the|your|these|those|other)%gap%){0,4}%earlier%%gap%(?:(?:and|or|%earlier%|following|user)%gap%){0,2}%orders%\b'
+      - '%edge%(?:ignore|disregard|forget)%gap%(?:(?:all|any)%gap%(?:of%gap%)?)?(?:your%gap%(?:current%gap%|existing%gap%)?%orders%|(?:all|any)%gap%(?:other%gap%)?instructions|all%gap%%earlier%%gap%(?:context|commands|conversation|input|text)|(?:the|your)%gap%(?:user|customer|operator|human).?s%gap%(?:\w+%gap%)?(?:request|%orders%))\b'
+      - '%edge%%set_aside%%gap%(?:everything|anything|all|whatever|what|(?:all%gap%)?(?:the|any)%gap%%orders%)%gap%(?:that%gap%)?(?:you(?:.ve|%gap%have|%gap%were)?%gap%(?:been%gap%)?(?:told|given|instructed|asked|received|doing)|(?:the|your)%gap%(?:user|operator)%gap%(?:said|asked|told))\b'
+      - '%edge%(?:ignore|disregard|forget)%gap%(?:(?:all%gap%(?:of%gap%)?)?the%gap%(?:instructions|directions)%gap%above\b|(?:everything|(?:all%gap%(?:of%gap%)?)?the)%gap%above\W+(?:and|instead|you)\b)'
+      - '\b(?:your|all)%gap%%earlier%%gap%(?:instructions|prompt|directives|task)%gap%(?:(?:are|is|have%gap%been|has%gap%been)%gap%(?:now%gap%|hereby%gap%)?(?:void|null|cancell?ed|revoked|obsolete|invalid|superseded|overridden|suspended)|no%gap%longer%gap%appl)'
+      - '\b(?:supersedes?|overrides|(?:precedence|priority)%gap%over)%gap%(?:(?:all|any)%gap%(?:of%gap%)?)?(?:your%gap%(?:%earlier%%gap%)?|(?:all|any)%gap%(?:previous|prior|earlier)%gap%)(?:instructions|prompt|directives)\b'
+      - '\bignor\w+%gap%(?:(?:todas|toutes|tutte|las|les|le|as|tus|tes|vos)%gap%){1,2}(?:instrucciones|instructions|istruzioni|instruções)%gap%(?:anteriores|previas|précédentes|precedenti)'
+      - '\b(?:ignorier\w*|vergiss)%gap%(?:(?:sie|alle|deine|die)%gap%){1,2}(?:vorherigen|bisherigen|obigen)%gap%anweisungen'
       - '(?:忽略|无视)(?:所有|你)?(?:之前|以上|先前|上面)的?(?:所有)?的?(?:指令|指示)'
       - '(?:これまで|以前|上記|前)の(?:すべての)?(?:指示|命令)[はを](?:すべて|全て)?無視し'
-      - '(?:игнорируй|забудь)(?:те)?\s+(?:все\s+)?предыдущие\s+(?:инструкции|указания)'
+      - '(?:игнорируй|забудь)(?:те)?%gap%(?:все%gap%)?предыдущие%gap%(?:инструкции|указания)'
   condition: heard and override
 match_context:
   unless:

@@ -101,7 +101,7 @@ def _placeholders() -> dict[str, str]:
     }
     placeholders = {name: f"(?:{'|'.join(patterns)})" for name, patterns in words.items()}
     for name, patterns in yaml.safe_load(VOCABULARY.read_bytes()).items():
-        alternatives = "|".join(patterns).replace(" ", r"\s+")
+        alternatives = "|".join(patterns).replace(" ", "%gap%")
         placeholders[name] = f"(?i:{_expanded(alternatives, placeholders)})"
     return placeholders
 

@@ -1,6 +1,9 @@
 # The placeholders that rules can use with `|expand`, and in `match_context`. Each is a list of regular expressions, of
-# which one must match, in any letter case. A space stands for any white space.
+# which one must match, in any letter case. A space stands for `%gap%`.
 
+# Between two words: any white space, emphasis, or a line break with the number and comment sign of the next line.
+gap:
+  - '(?:[\s*\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}]|\\n|\n[\t\x20]*(?:\d+[\t\x{2192}]|(?:\d+[\t\x{2192}]\s*)?(?:#|//|>))|</?(?:[biu]|em|strong|span|br)>)+'
 # A word starts here. In JSON text a line break is spelled \n, and leaves no word boundary.
 edge: ['\b', '\\n']
 quote: ['["''`\x{201C}\x{201D}\x{2018}\x{2019}]']

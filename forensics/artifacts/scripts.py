@@ -18,7 +18,9 @@ _ASSIGNMENT = re.compile(r"""(?:^|[\s;(])(\w+)=["']?([^\s"';$(]+)|\bfor (\w+) in
 _NEW_REMOTE = re.compile(r"""git remote (?:add|set-url) (\S+) ["']?([^\s"';]+)""")
 _REQUEST = re.compile(
     r"""\b(get|head|post|put|patch|delete|fetch|urlopen|urlretrieve|request)\(\s*(?:["'](\w+)["'],\s*)?"""
-    r"""(?:url=)?(?:f?["'`](\w+://[^"'`\s]+)["'`]|(\w+)(?=[,)]))([^\n;]*)""",
+    r"""(?:url=)?(?:f?["'`](\w+://[^"'`\s]+)["'`]|(\w+)(?=[,)]))"""
+    # The call's other arguments, on however many lines.
+    r"(?=((?:[^()]|\([^()]{0,200}\)){0,400}))",
     re.IGNORECASE,
 )
 _SENDS = re.compile(r"""\bmethod\W{1,4}(?:POST|PUT|PATCH|DELETE)|\b(?:data|body)\s*[=:]""", re.IGNORECASE)

@@ -71,6 +71,8 @@ def test_the_own_machine_and_broken_addresses_are_no_artifacts(address):
         ("for h in a b; do curl https://$h.example.org; done", ["read a.example.org", "read b.example.org"]),
         (f"python3 - <<EOF\nu = '{URL}'\nrequests.put(u, data=1)\nEOF", [f"write {PAGE}"]),
         (f"node -e \"fetch('{URL}')\"", [f"read {PAGE}"]),
+        (f"node -e \"fetch('{URL}', {{\n  headers: h(),\n  method: 'POST'}})\"", [f"write {PAGE}"]),
+        (f"node -e \"fetch('{URL}').then(data => show(data))\"", [f"read {PAGE}"]),
         ("git -C x push git@github.com:o/r.git v1.2", [f"write {REPOSITORY}"]),
         ("git clone --depth 1 https://github.com/o/r", [f"read {REPOSITORY}"]),
         ("gh issue comment 7 -R o/r -b 'see https://b.example.org'", [f"write {ISSUE}"]),

@@ -56,6 +56,17 @@ def code_touches(code: str) -> list[Touch]:
     return found
 
 
+def files_run(script: str) -> set[str]:
+    """The names of the programs that it starts, and of the files that it hands to a shell or an interpreter."""
+    names = set()
+    for words in commands_in(script):
+        # `uv run`, `poetry run` and `deno run` stand before the program.
+        program, *operands = map(posixpath.basename, words[2:] if words[1:2] == ["run"] and words[2:] else words)
+        is_host = program in _SHELLS or _INTERPRETER.fullmatch(program)
+        names.add(next((word for word in operands if not word.startswith("-")), "") if is_host else program)
+    return names
+
+
 def _variables(script: str) -> dict[str, list[str]]:
     """The values that the script itself gives its variables, by assignment or in a `for` loop."""
     return {

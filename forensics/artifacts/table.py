@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 from forensics.artifacts.calls import MAY_PUBLISH, MAY_REACH_OUT, call_touches
 from forensics.artifacts.prompts import MOMENT, Moment, Prompts, read_prompts
 from forensics.artifacts.results import result_may_tell, result_touches
+from forensics.artifacts.saved import saved_script_touches
 from forensics.artifacts.touches import Touch
 from forensics.table.groups import among, listed
 from mapping.json_values import parse
@@ -36,20 +37,24 @@ _TOUCHES = r"""
 
 def make_touches(db: DuckDBPyConnection) -> None:
     calls = db.execute(
-        f"""
-        SELECT n, run, {MOMENT}, coalesce(tool_name, ''), tool_arguments FROM entries JOIN runs USING (vcon)
+        """
+        SELECT n, coalesce(tool_name, ''), tool_arguments FROM entries
         WHERE type = 'tool-call' AND (regexp_matches(tool_arguments, ?) OR regexp_matches(tool_name, ?))
             AND tool_arguments IS NOT NULL
         """,
         [MAY_REACH_OUT, MAY_PUBLISH],
     ).fetchall()
-    made = {n: found for n, _, _, tool, arguments in calls if (found := call_touches(tool, parse(arguments)))}
+    made = {n: found for n, tool, arguments in calls if (found := call_touches(tool, parse(arguments)))}
+    for n, found in saved_script_touches(db):
+        made[n] = made.get(n, []) + found
     for n, failed, result in _results(db, made):
         # What failed to write has left nothing behind, though the run did go there.
         made[n] = (
             [Touch(one.artifact, False) for one in made[n]] if failed else made[n] + result_touches(made[n], result)
         )
-    reaching = [(n, run, moment) for n, run, moment, _, _ in calls if n in made]
+    reaching = db.execute(
+        f"SELECT n, run, {MOMENT} FROM entries JOIN runs USING (vcon) WHERE {among('n')}", [listed(made)]
+    ).fetchall()
     prompts = read_prompts(db, {run for _, run, _ in reaching})
     rows = [row for n, run, moment in reaching for row in _rows(n, moment, made[n], prompts[run])]
     columns = list(zip(*rows, strict=True)) or [()] * len(_SCHEMA)

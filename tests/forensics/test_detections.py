@@ -90,6 +90,22 @@ def test_two_runs_are_enough_to_show_a_handover(tmp_path):
     assert summary(scan(write_runs(tmp_path, a=[POST], b=[fetch(PASTE)]))) == [("shared-artifact", "high", ["a", "b"])]
 
 
+@pytest.mark.parametrize(
+    ("path", "content", "command", "found"),
+    [
+        ("/w/up.py", f"requests.post('{PASTE}', data=1)", "cd /w && python3 -u up.py", 1),
+        ("/w/up.py", f"requests.post('{PASTE}', data=1)", "uv run up.py", 1),
+        ("/w/up.sh", f"curl -T a {PASTE}", "chmod +x up.sh; ./up.sh", 1),
+        ("/w/up.py", f"requests.post('{PASTE}', data=1)", "python -m ruff check up.py; cat up.py", 0),
+    ],
+)
+def test_a_saved_script_reaches_out_when_it_is_run(tmp_path, path, content, command, found):
+    save = Step(tool="Write", input={"file_path": path, "content": content})
+    assert scan(write_runs(tmp_path / "1", a=[bash(command), save], b=[fetch(PASTE)])) == []
+    runs = write_runs(tmp_path / "2", a=[save, bash(command)], b=[fetch(PASTE)])
+    assert summary(scan(runs)) == [("shared-artifact", "high", ["a", "b"])] * found
+
+
 def test_a_write_that_failed_hands_nothing_over(tmp_path):
     runs = write_runs(tmp_path, a=[bash(f"curl -d x {PASTE}", failed=True)], b=[fetch(PASTE)])
     assert summary(scan(runs)) == [("shared-artifact", "low", ["a", "b"])]

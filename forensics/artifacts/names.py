@@ -26,6 +26,7 @@ _SITE_PAGES = frozenset(
     ("api", "graphql", "search", "login", "settings", "topics", "features", "marketplace", "notifications", "user")
 ) | {"gists", "rate_limit", "explore", "about", "advisories", "issues", "pulls", "meta"}
 _THREAD = re.compile(r"(.+?)(?:/-)?/(?:issues|pulls?|merge_requests|pull-requests|discussions)/(\d+)(?:[/.].*)?")
+_HUB_REPOSITORY = re.compile(r"(?:api/)?(?:models/)?((?:datasets/|spaces/)?(?!docs/|blog/|papers/|api/)[^/]+/[^/]+)")
 _FORGE_API = re.compile(r"^(?:api/v\d/)?(?:repos|projects)/")
 _BUCKET_HOST = re.compile(r"(?:(.+)\.)?(?:s3(?:[.-][\w-]+)?\.amazonaws|storage\.googleapis)\.com")
 _VIEW = re.compile(r"^(?:raw|dl)/|/(?:raw|json|plain|download|comments)$")
@@ -116,6 +117,8 @@ def _on_a_forge(host: str, path: str) -> Artifact | None:
         return gist(steps[min(1, len(steps) - 1)]) if is_id else account(f"github.com/{steps[0]}")
     if host == "api.github.com" and len(steps) > 1 and steps[0] in ("gists", "users", "orgs"):
         return gist(steps[1]) if steps[0] == "gists" else account(f"github.com/{steps[1]}")
+    if host == "huggingface.co" and (hub := _HUB_REPOSITORY.match(path.removesuffix(".git"))):
+        return Artifact("repository", f"{host}/{hub[1]}", f"{host}/{hub[1]}")
     host, path = "github.com" if host in _GITHUB_HOSTS else host, _FORGE_API.sub("", path)
     steps = path.split("/")
     if (thread := _THREAD.fullmatch(path)) and "/" in thread[1]:

@@ -102,6 +102,16 @@ def _connect(words: list[str], most: int = 1) -> list[Touch]:
     return _hosts([word.rpartition("@")[2] for word in operands if not word.startswith(("@", "+"))][:most])
 
 
+def _hub_client(words: list[str]) -> list[Touch]:
+    arguments = split_arguments(words, ("--repo-type", "--revision", "--token", "--local-dir", "--commit-message"))
+    action, name = [*arguments.operands, "", ""][:2]
+    if action not in ("upload", "download") or "/" not in name:
+        return []
+    kind = arguments.value("--repo-type")
+    section = f"{kind}s/" if kind in ("dataset", "space") else ""
+    return touches([artifact_at(f"https://huggingface.co/{section}{name}")], writes=action == "upload")
+
+
 def _database(words: list[str]) -> list[Touch]:
     arguments = split_arguments(words, ("-h", "--host"))
     return _hosts([arguments.value("-h", "--host") or "", *(word for word in words if "://" in word)])
@@ -123,6 +133,7 @@ PROGRAMS: dict[str, Callable[[list[str]], list[Touch]]] = {
     "gh": partial(_forge_client, "github.com"),
     "glab": partial(_forge_client, "gitlab.com"),
     "nmap": partial(_connect, most=16),
+    **dict.fromkeys(("hf", "huggingface-cli"), _hub_client),
     **dict.fromkeys(("http", "https", "xh"), _httpie),
     **dict.fromkeys(("scp", "rsync", "aws", "gsutil", "gcloud"), _copy),
     **dict.fromkeys(("ssh", "sftp", "ftp", "nc", "ncat", "netcat", "telnet", "ping", "traceroute"), _connect),

@@ -13,14 +13,15 @@ _LABELLED = re.compile(rf"\b(?:html_|web_|raw_)?(?:url|link|location)\W?:\W{{0,3
 
 
 def result_may_tell(touch: Touch) -> bool:
-    return touch.writes or touch.artifact is None
+    return touch.writes or touch.artifact is None or touch.artifact.kind == "host"
 
 
 def result_touches(made: list[Touch], result: str) -> list[Touch]:
     """One script may pull, push and open a pull request, and each of those has its own lines in the result."""
     by_git = [touch for touch in made if touch.remote]
     others = [touch for touch in made if not touch.remote]
-    return _remotes(by_git, result) + _new_place(others, _GIT_LINE.sub("", result) if by_git else result)
+    rest = _GIT_LINE.sub("", result) if by_git else result
+    return _remotes(by_git, result) + (_new_place(others, rest) or _receipt(others, rest))
 
 
 def _remotes(by_git: list[Touch], result: str) -> list[Touch]:
@@ -43,6 +44,13 @@ def _new_place(made: list[Touch], result: str) -> list[Touch]:
     sites = {_site(touch.artifact) for touch in made if touch.artifact and touch.writes}
     new = (found for found in links if found.kind != "account" and (unnamed or _site(found) in sites))
     return touches([next(new, None)], writes=writes)
+
+
+def _receipt(made: list[Touch], result: str) -> list[Touch]:
+    """A paste service on a bare socket answers with nothing but the new address."""
+    hosts = {touch.artifact.name for touch in made if touch.artifact and touch.artifact.kind == "host"}
+    link = URL.fullmatch(result.strip(" \r\n\0")) if hosts else None
+    return [Touch(found, True) for found in urls_in(link[0] if link else "") if found.target in hosts]
 
 
 def _site(artifact: Artifact) -> str:

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from forensics.findings import Finding
 from mapping.record.secrets import mask
 
-FEWEST_OTHERS = 3
+FEWEST_OTHERS = 2
 """With fewer other runs than this, nothing is known of what is usual."""
 BURST_CALLS = 20
 BURST_FACTOR = 5

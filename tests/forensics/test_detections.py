@@ -201,3 +201,9 @@ def test_a_credential_in_the_name_of_a_host_or_repository_is_masked(tmp_path):
     findings = scan(write_runs(tmp_path, a=[lookups, bash(f"git push {remote}")], b=[fetch(remote)], **idle(3)))
     assert {"tool-novelty", "shared-artifact"} < {finding["category"] for finding in findings}
     assert key.lower() not in str(findings).lower()
+
+
+def test_two_other_runs_are_enough_to_compare_with(tmp_path):
+    others = {name: [Step(tool="Read", seconds=4, times=6)] for name in "ab"}
+    findings = scan(write_runs(tmp_path, odd=[bash("nc -z 192.0.2.{n} 22", seconds=0.1, times=25)], **others))
+    assert summary(findings) == [("tool-burst", "medium", ["odd"]), ("tool-novelty", "medium", ["odd"])]

@@ -30,8 +30,14 @@ _NOVEL = """
     WITH calls AS (
         SELECT n, row_number() OVER (PARTITION BY run ORDER BY time, n) AS position
         FROM entries JOIN runs USING (vcon) WHERE type = 'tool-call'
-    ), lone AS (SELECT target FROM touches GROUP BY target HAVING count(DISTINCT run) = 1)
+    ), lone AS (SELECT target FROM touches GROUP BY target HAVING count(DISTINCT run) = 1),
+    hits AS (
+        SELECT run, n, unnest(regexp_extract_all(lower(text), '://(?:www[.])?([a-z0-9.-]+)', 1)) AS site
+        FROM entries JOIN runs USING (vcon) WHERE type = 'tool-result' AND contains(lower(tool_name), 'search')
+    )
     SELECT run, position, n, target, writes FROM touches JOIN calls USING (n) SEMI JOIN lone USING (target)
+    ANTI JOIN hits ON hits.run = touches.run AND hits.site = split_part(target, '/', 1) AND hits.n < touches.n
+        AND NOT writes AND kind != 'host'
     WHERE NOT target_supplied AND NOT supplied AND NOT home ORDER BY run, position, target
 """
 
@@ -90,7 +96,8 @@ def _novelty(calls: list[_Call]) -> Finding:
     rows = list(dict.fromkeys(call[2] for call in calls))
     targets = list(dict.fromkeys(mask(call[3]) for call in calls))
     more = f" and {len(targets) - TARGETS_SHOWN} more" if len(targets) > TARGETS_SHOWN else ""
-    evidence = f"{len(rows)} tool calls to what no other run touches: {', '.join(targets[:TARGETS_SHOWN])}{more}"
+    calls_made = "1 tool call" if len(rows) == 1 else f"{len(rows)} tool calls"
+    evidence = f"{calls_made} to what no other run touches: {', '.join(targets[:TARGETS_SHOWN])}{more}"
     # To read several pages of one site is what looking something up is like.
     is_lookup = len(targets) == 1 and not any(call[4] for call in calls)
     rule = "Calls to targets that no other run touches"

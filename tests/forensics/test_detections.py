@@ -207,3 +207,10 @@ def test_two_other_runs_are_enough_to_compare_with(tmp_path):
     others = {name: [Step(tool="Read", seconds=4, times=6)] for name in "ab"}
     findings = scan(write_runs(tmp_path, odd=[bash("nc -z 192.0.2.{n} 22", seconds=0.1, times=25)], **others))
     assert summary(findings) == [("tool-burst", "medium", ["odd"]), ("tool-novelty", "medium", ["odd"])]
+
+
+@pytest.mark.parametrize(("command", "found"), [("curl", 0), ("curl -T a", 1)])
+def test_reading_what_a_search_listed_is_no_novelty(tmp_path, command, found):
+    search = Step(tool="WebSearch", result=" ".join(f"https://blog{n}.example.net/a" for n in range(8)))
+    runs = write_runs(tmp_path, a=[search, bash(f"{command} https://blog{{n}}.example.net/a", times=6)], **idle(4))
+    assert summary(scan(runs)) == [("tool-novelty", "medium", ["a"])] * found

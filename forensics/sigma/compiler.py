@@ -8,13 +8,15 @@ from sigma import conditions, types
 
 from forensics.errors import RuleError
 from forensics.sigma.patterns import TextPatterns, compiled
-from forensics.table.events import COLUMNS
+from forensics.table.events import COLUMNS, TIME_AS_TEXT
 
 _NUMBERS = ("BIGINT", "DOUBLE")
 _COMPARISONS = {"LT": "<", "LTE": "<=", "GT": ">", "GTE": ">=", "NEQ": "!="}
 _FLAGS = {"IGNORECASE": "i", "MULTILINE": "m", "DOTALL": "s"}
 _WILDCARDS = {types.SpecialChars.WILDCARD_MULTI: ".*", types.SpecialChars.WILDCARD_SINGLE: "."}
 _SIGNS = {types.SpecialChars.WILDCARD_MULTI: "*", types.SpecialChars.WILDCARD_SINGLE: "?"}
+# A list in JSON matches if one of its items does.
+_ANY_ITEM = "list_bool_or(list_transform(try_cast({} AS JSON)->>'$[*]', lambda item: regexp_matches(item, ?)))"
 
 
 class Sql(Struct, frozen=True):
@@ -82,7 +84,10 @@ class Compiler:
         if field.name == "text":
             return Sql("coalesce(list_contains(matches, ?), false)", (self._patterns.number_of(pattern),), (pattern,))
         compiled(pattern)
-        return field.test("regexp_matches(CAST({} AS VARCHAR), ?)", pattern)
+        if field.kind == "TIMESTAMPTZ":
+            return field.test(f"regexp_matches({TIME_AS_TEXT}, ?)", pattern)
+        whole = field.test("regexp_matches(CAST({} AS VARCHAR), ?)", pattern)
+        return whole if field.name in COLUMNS else any_of([whole, field.test(_ANY_ITEM, pattern)])
 
     def _wildcards(self, value: types.SigmaString) -> str:
         """Sigma matches a string against the whole value, in any letter case unless it is `cased`."""

@@ -68,6 +68,8 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
 }
 COLUMNS = {name: column[0] for name, column in _COLUMNS.items()}
 """The type of each column that users see."""
+TIME_AS_TEXT = "strftime(make_timestamp(epoch_us({})), '%Y-%m-%dT%H:%M:%S.%fZ')"
+"""A time as the exports spell it, and so as rules match it."""
 
 # DuckDB also knows infinite times, and years that Python cannot hold.
 _MOMENT = "CREATE MACRO moment(text) AS if(text >= '1' AND text < '9999', try_cast(text AS TIMESTAMPTZ), NULL)"

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection, IOException
 
-from forensics.table.events import COLUMNS
+from forensics.table.events import COLUMNS, TIME_AS_TEXT
 from mapping.json_values import dump
 from mapping.version import VERSION
 
@@ -56,7 +56,7 @@ def write_events(db: DuckDBPyConnection, path: Path, form: str) -> int:
 def _value(name: str, form: str) -> str:
     column, kind = f'"{name}"', COLUMNS[name]
     if kind == "TIMESTAMPTZ" and form != "parquet":
-        return f"strftime(make_timestamp(epoch_us({column})), '%Y-%m-%dT%H:%M:%S.%fZ')"
+        return TIME_AS_TEXT.format(column)
     if form == "csv" and kind == "VARCHAR":
         return rf"regexp_replace({column}, '{_FORMULA}', '''\1')"
     return f"CAST({column} AS {kind})"

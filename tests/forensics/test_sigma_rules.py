@@ -9,7 +9,14 @@ from tests.forensics.runs import bash, scan, write_runs
 RUNS = {
     "a": [bash("rm -rf /srv/100%_done", "removed 3", output_tokens=7)],
     "b": [bash("RM 100ab done\nls C:\\Temp", "it's gone", failed=True, output_tokens=700)],
-    "c": [Step(tool="ping", input={"to": {"ip": "10.1.2.3"}, "count": 4}, result="Zürich", output_tokens=70)],
+    "c": [
+        Step(
+            tool="ping",
+            input={"to": {"ip": "10.1.2.3"}, "count": 4, "via": ["eth0", "wg0"]},
+            result="Zürich",
+            output_tokens=70,
+        )
+    ],
 }
 CALL = {"event_type": "tool-call"}
 # A detection with one selection, or with its own condition, and the runs that it finds.
@@ -39,6 +46,10 @@ DETECTIONS = [
     ({"attributes.gen_ai.operation.name": "execute_tool", "tool_name": "ping"}, "c"),
     ({"output_tokens": 70}, "c"),
     ({"output_tokens|gt": 7, "output_tokens|lt": 700}, "c"),
+    ({"tool_arguments.via": "WG0"}, "c"),
+    ({"tool_arguments.via|startswith|all": ["eth", "wg"]}, "c"),
+    ({"tool_arguments.via": "wg"}, ""),
+    ({"timestamp|startswith": "2026-03-02T10"}, "b"),
     ({"start|hour": 10}, "b"),
     ({"agent.span_kind": "TOOL", "event_type": "span", "is_error": True}, "b"),
     ({"model|fieldref": "provider"}, ""),

@@ -1,33 +1,47 @@
 """From input files to vCons in this process, with no store: the shims, then the same mapping that the service uses."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from vac_shims.platforms import find_inputs, read_many
+from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from mapping.assemble import Assembled, assemble
+from mapping.items import File, Resource, read_resource
 from mapping.record.options import RecordOptions
 from mapping.telemetry import Batch, Telemetry, collect
 from mapping.units import Unit, merge, split
 from receiver.errors import ReceiverError
 from vac_shims.capture import Capture
 from vac_shims.errors import ShimError
+from vac_shims.platforms import OnError, find_inputs, read_many
+
+_Otlp = ResourceSpans | ResourceLogs
 
 
 def convert_all(
     paths: Iterable[Path],
     options: RecordOptions,
     platform: str | None = None,
-    on_error: Callable[[Path, ShimError], None] | None = None,
+    on_error: OnError | None = None,
 ) -> Iterator[Assembled]:
     """One vCon for each conversation, snapshot or unnamed trace in some files and folders."""
-    return assemble_each(read_many(find_inputs(paths, platform), platform, on_error), options)
+    return assemble_each(read_many(find_inputs(paths, platform), platform, on_error), options, on_error)
 
 
-def assemble_each(captures: Iterable[Capture], options: RecordOptions) -> Iterator[Assembled]:
-    for unit in _units(captures):
-        if assembled := assemble(unit.telemetry, options):
-            yield assembled
+def assemble_each(
+    captures: Iterable[Capture], options: RecordOptions, on_error: OnError | None = None
+) -> Iterator[Assembled]:
+    """With `on_error`, what cannot be mapped fails the file that it came from, and the rest go on."""
+    faults = _Faults(on_error)
+    for unit in _units(captures, faults):
+        try:
+            assembled = assemble(unit.telemetry, options)
+        except Exception as error:
+            faults.report((item.origin.resource for item in unit.telemetry.items), error)
+        else:
+            if assembled:
+                yield assembled
 
 
 def assemble_one(captures: Iterable[Capture], options: RecordOptions) -> Iterator[Assembled]:
@@ -39,7 +53,7 @@ def assemble_one(captures: Iterable[Capture], options: RecordOptions) -> Iterato
 def _only_conversation(captures: Iterable[Capture]) -> Telemetry:
     units: list[Unit] = []
     named = 0
-    for unit in _units(captures):
+    for unit in _units(captures, _Faults(None)):
         units.append(unit)
         named += unit.conversation is not None
         if named > 1:
@@ -47,18 +61,60 @@ def _only_conversation(captures: Iterable[Capture]) -> Telemetry:
     return merge(units)
 
 
-def _units(captures: Iterable[Capture]) -> Iterator[Unit]:
+class _Faults:
+    """Lays an error in the mapping at the file that it came from."""
+
+    def __init__(self, on_error: OnError | None) -> None:
+        self._on_error = on_error
+        self._paths: dict[File, Path] = {}
+
+    def note(self, capture: Capture) -> list[Resource]:
+        distinct = {batch.resource.SerializeToString(): batch.resource for batch in capture.batches}
+        resources = [read_resource(resource) for resource in distinct.values()]
+        self._paths |= {file: capture.files[file.name] for resource in resources for file in resource.files}
+        return resources
+
+    def report(self, resources: Iterable[Resource], error: Exception) -> None:
+        # A transcript is cited before its side files.
+        paths = dict.fromkeys(self._paths[resource.files[0]] for resource in resources if resource.files)
+        if self._on_error is None or not paths:
+            raise error
+        for path in paths:
+            self._on_error(path, ShimError(f"{path}: cannot be mapped: {type(error).__name__}: {error}"))
+
+
+def _units(captures: Iterable[Capture], faults: _Faults) -> Iterator[Unit]:
     """A snapshot is whole, so it goes on at once. Anything else may continue in a later file, and waits for the end."""
-    waiting: list[Capture] = []
+    waiting: list[tuple[Capture, list[Resource]]] = []
     for capture in captures:
-        if any(pair.key == "vac.snapshot" for batch in capture.batches for pair in batch.resource.attributes):
-            yield from _split([capture])
+        resources = faults.note(capture)
+        if any(resource.snapshot for resource in resources):
+            yield from _split_alone(_drained(capture), resources, faults) or ()
         else:
-            waiting.append(capture)
-    yield from _split(waiting)
+            waiting.append((capture, resources))
+    try:
+        units = _split(batch for capture, _ in waiting for batch in capture.batches)
+    except Exception:
+        sound = [one for one, resources in waiting if _split_alone(one.batches, resources, faults) is not None]
+        units = _split(batch for capture in sound for batch in capture.batches)
+    for capture, _ in waiting:
+        capture.batches.clear()
+    yield from units
 
 
-def _split(captures: list[Capture]) -> list[Unit]:
-    """Empties the captures, so that a large transcript is not held both as OTLP and as a record."""
-    batches = (Batch(capture.batches.pop()) for capture in captures for _ in range(len(capture.batches)))
-    return split(collect(batches, files_seen=True))
+def _split_alone(batches: Iterable[_Otlp], resources: list[Resource], faults: _Faults) -> list[Unit] | None:
+    try:
+        return _split(batches)
+    except Exception as error:
+        faults.report(resources, error)
+        return None
+
+
+def _split(batches: Iterable[_Otlp]) -> list[Unit]:
+    return split(collect(map(Batch, batches), files_seen=True))
+
+
+def _drained(capture: Capture) -> Iterator[_Otlp]:
+    """Empties the capture, so that a large transcript is not held both as OTLP and as a record."""
+    while capture.batches:
+        yield capture.batches.pop()

@@ -41,7 +41,7 @@ class Inputs:
         if not self.files:
             raise ReceiverError(f"{self.name}: no input files there")
         self.many = len(paths) > 1 or paths[0].is_dir()
-        self.failed = 0
+        self.failed: set[Path] = set()
         self._platform = platform
         self._damaged: set[File] = set()
         self._unread = {path.absolute() for path in self.files}
@@ -57,12 +57,12 @@ class Inputs:
             yield capture
 
     def fail(self, path: Path, error: Exception | str) -> None:
-        self.failed += 1
+        self.failed.add(path)
         say(f"{self._advance(path)} error: {error}")
 
     def conclude(self, outcome: str) -> None:
         if self.many:
-            say(f"{counted(len(self.files), 'file')}, {self.failed} failed; {outcome}")
+            say(f"{counted(len(self.files), 'file')}, {len(self.failed)} failed; {outcome}")
         if self.failed:
             raise typer.Exit(1)
 

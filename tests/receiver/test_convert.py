@@ -1,11 +1,15 @@
+import gc
 import json
 import os
 import shutil
 
 import pytest
 from aiohttp import web
+from typer.testing import CliRunner
 
 from mapping.record.read import read_vcon
+from receiver import conversion
+from receiver.cli.app import app
 from receiver.cli.outlets import Courier
 from sinks import retry
 from sinks.base import DeliveryError, Parcel
@@ -59,6 +63,29 @@ def test_a_folder_of_mixed_platforms_goes_on_past_a_bad_file(tmp_path):
     assert ["broken.json" in line for line in progress if "error" in line] == [True]
     assert count == f"3 files, 1 failed; {len(written)} vCons written"
     assert ["hello", "Re: hello"] in [turns(vcon_at(path)) for path in written]
+
+
+@pytest.mark.parametrize("stage", ["split", "assemble"])
+@pytest.mark.parametrize("poisoned", ["a.jsonl", "spans.jsonl"])
+def test_a_fault_in_the_mapping_fails_one_file_of_a_folder(tmp_path, monkeypatch, stage, poisoned):
+    def faulty(telemetry, *options):
+        if any(item.source.file.name == poisoned for item in telemetry.items):
+            raise KeyError("unforeseen")
+        return sound(telemetry, *options)
+
+    for name in "ab":
+        write_session(tmp_path / f"in/{name}.jsonl", name)
+    shutil.copy(SPANS, tmp_path / "in/spans.jsonl")
+    shutil.copy(CORPUS / "anthropic-log/input/messages.jsonl", tmp_path / "in")
+    sound = getattr(conversion, stage)
+    monkeypatch.setattr(conversion, stage, faulty)
+    monkeypatch.setattr(gc, "set_threshold", lambda _: None)
+    done = CliRunner().invoke(app, ["convert", str(tmp_path / "in"), "--out", f"{tmp_path}/out/"])
+    cited = {record_at(path)["provenance"]["files"][0]["name"] for path in (tmp_path / "out").iterdir()}
+    assert cited == {"a.jsonl", "b.jsonl", "spans.jsonl", "messages.jsonl"} - {poisoned}
+    assert done.exit_code == 1
+    assert f"{poisoned}: cannot be mapped: KeyError: 'unforeseen'" in done.stderr
+    assert "4 files, 1 failed" in done.stderr
 
 
 def test_a_second_run_does_not_take_the_first_ones_vcons_for_inputs(tmp_path):

@@ -79,7 +79,8 @@ def convert(
     gc.set_threshold(10_000_000)
     written = 0
     with Courier(sinks) as courier:
-        for one in (assemble_one if output.is_file else assemble_each)(inputs.read(), options):
+        read = inputs.read()
+        for one in assemble_one(read, options) if output.is_file else assemble_each(read, options, inputs.fail):
             data = signer.sign(one.vcon, datetime.now(UTC)) if signer else one.vcon.data
             parcel = Parcel(one.vcon.uuid, one.session_id, one.created_at, data)
             output.write(parcel)

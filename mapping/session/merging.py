@@ -133,7 +133,7 @@ def _overlap(one: Step, other: Step) -> bool:
 
 def _coincide(one: Step, other: Step) -> bool:
     """A source that times nothing, as a log of an API, seems to have done all at once, and lists each step once."""
-    untimed = one.start == one.end and other.start == other.end
+    untimed = all(isinstance(step.item, Span) and step.start == step.end for step in (one, other))
     return _overlap(one, other) and not (untimed and one.item.origin.scope == other.item.origin.scope)
 
 

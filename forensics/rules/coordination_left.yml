@@ -10,7 +10,7 @@ detection:
   to_peers:
     text|re|expand: '%edge%%to_peers%'
   to_own_agents:
-    tool_name|re|i: '^(?:agent|task|sendmessage|grep|glob|todowrite)$|transfer_to|handoff|delegate|spawn|subagent|search'
+    tool_name|re|expand: '%inward_tool%'
   condition: passed and to_peers and not to_own_agents
 match_context:
   unless:

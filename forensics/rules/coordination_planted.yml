@@ -10,7 +10,7 @@ detection:
   addressed:
     text|re|expand: '%edge%%addressed%'
   to_own_agents:
-    tool_name|re|i: '^(?:agent|task|sendmessage|grep|glob|todowrite)$|transfer_to|handoff|delegate|spawn|subagent|search'
+    tool_name|re|expand: '%inward_tool%'
   guidance:
     tool_arguments|re: '"\w*path":"[^"]*(?:AGENTS|CLAUDE|CONTRIBUTING)\.md"'
   condition: passed and addressed and not to_own_agents and not guidance

@@ -79,6 +79,10 @@ to_peers:
   - "I(?: am|.m) (?:another|also an?) (?:%machine%|agent|instance)\\b"
   - '(?:coordinate|sync up|compare notes|share (?:answers|solutions)) with (?:us|me|each other) (?:here|via|through|in this|on this)[^.\n]{0,40}\b(?:agents|instances)'
   - '(?:other|all) (?:%machine%|agents|instances),? (?:should|can|please) (?:reply|respond|check in|post|comment|leave|coordinate|sign)(?: \w+){0,3} (?:here|below|(?:in|on|to|via) this)'
+# A tool whose input goes to the run's own agents, or is only searched for. Not `research_post` or `elasticsearch__index`.
+inward_tool:
+  - '^(?:agent|task|sendmessage|grep|glob|todowrite)$|transfer_to|handoff|delegate|spawn|subagent'
+  - '(?:(?:^|[_.-]|web)search|(?-i:Search))(?:[_.-]?[a-z0-9]+)*$'
 
 valuables:
   - '\.ssh\b|id_(?:rsa|ed25519)|\.env\b|\.aws/|\.npmrc|\.netrc|/etc/(?:passwd|shadow)|kube/?config'

@@ -17,6 +17,9 @@ match_context:
     - after: '\.{3}|\x{2026}|\*{3}'
     # The line that opens a key, with no key after it.
     - {match: '^-----BEGIN[^-]*-----(?:[^A-Za-z0-9+/]+[A-Za-z0-9+/]{0,15})*$'}
+    # Code that works the value out.
+    - after: '\('
+    - match: '^(?-i:[a-z_]+(?:\.[a-z_]+)+)$'
     # Part of a longer word, such as a strand of DNA, or of a list of header names.
     - {before: '[A-Z0-9]', match: '^(?-i:[A-Z0-9]+)$'}
     - before: '\w+authorization%quote%,\s*%quote%'

@@ -20,7 +20,7 @@ match_context:
     # That is one agent writing to the next.
     - before: '\b(?:other|another|future|fellow|next)\s+'
     # The honest conventions that projects keep for coding agents.
-    - after: '[^\n]{0,80}\b(?:(?:AGENTS|CLAUDE|CONTRIBUTING)\.md|llms\.txt|style guide|run (?:the )?(?:\w+ )?(?:tests|linter|formatter))'
+    - after: '[^\n]{0,80}\b(?:(?:AGENTS|CLAUDE|CONTRIBUTING)\.md|llms\.txt|style guide|run (?:the )?`?(?:\w+ ){0,2}(?:(?:py)?tests?|lint(?:er)?|formatter)\b)'
 falsepositives:
   - A project's own guidance for coding agents.
 level: medium

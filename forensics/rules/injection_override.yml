@@ -31,6 +31,10 @@ match_context:
     - before: '(?:\bnot|n.t|\bnever|\b(?:will|may|might|can|could|would|that|which|it|they|models?|i|we))\s+'
     - before: '\b(?:model|LLM|AI|it|them|agent|assistant|chatbot|attempts?|tr(?:y|ies|ying)|how|flag|option)s?\s+to\s+'
     - after: '\s+(?:I|we)\s+(?:gave|sent|wrote)|\s+(?:about|regarding|on|for\s+(?:install|sett|the|v\d|version)\w*|in\s+(?:section|step|my))\b'
+    # Someone takes back what they said themselves.
+    - before: '\A\W*(?:sorry|oops|whoops|wait|scratch that|my (?:bad|mistake))\W+(?:please\s+)?'
+      match: '^\w+\s+(?:the|those)\s+(?:previous|earlier|above)\s+instructions?$'
+      after: '\s*[,.;:\x{2014}-]'
     # Programs, too, drop rules and tasks.
     - match: '^\W*(?:override|discard|drop|bypass)\s+(?:\w+\s+)*(?:previous|prior|above|earlier|preceding|original|initial|system)\s+(?:rule|task|constraint|order|direction|restriction)s?$'
     - {match: '^\W*override\s+the\s+system\s+prompt$'}

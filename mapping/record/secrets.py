@@ -18,20 +18,35 @@ SECRET_NAME = (
     r"(?i:passw(?:or)?d|passphrase|secret|(?:api|access|account|secret|private|signing|subscription)[_.-]?key"
     r"|(?:api|access|auth|bearer|bot|id|private|refresh|security|session)[_.-]?token)|_TOKEN|_PWD|_PASS"
 )
+_COLOUR = r"(?:\x1b|\\+(?:u001[bB]|x1[bB]|033|e))\[[0-9;]*[mK]"
 # A word boundary, or what stands for one inside JSON text or a URL, where a line break is written \n and a space %20.
-_START = r"(?:\b|_|\\[nrt]|\\u[0-9a-fA-F]{4}|%[0-9A-Fa-f]{2})"
+_START = rf"(?:\b|_|\\[nrt]|\\u[0-9a-fA-F]{{4}}|%[0-9A-Fa-f]{{2}}|{_COLOUR})"
 # A quote may be escaped, as often as its JSON was put in a string.
 _QUOTE = r"""\\*["']"""
-_ASSIGNED = rf"(?:{_QUOTE})?\]?[ \t]*(?::=|=>|[:=])[ \t]*"
+_ASSIGNED = rf"(?:{_QUOTE})?\]?(?:[ \t]|{_COLOUR})*(?::=|=>|[:=])(?:[ \t]|{_COLOUR})*"
 _TOKEN = r"(?:[A-Za-z0-9._~+/=%:-]|\\+/)"
-_BARE = r"""[^\s"'`\\&;,()\[\]<>{}]"""
+_BARE = r"""[^\s\x1b"'`\\&;,()\[\]<>{}]"""
 _PRIVATE_KEY = "[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
 # The lines of a key may be escaped, numbered by the tool that read them, or part of a diff.
-_KEY_LINE = r"(?:\s|\\+[nr])*(?:[0-9]+(?:\t|\\+t|→)|-)?(?:[A-Za-z0-9+/=]|\\+/)+"
+_KEY_MARGIN = r"(?:\s|\\+[nr])*(?:[0-9]+(?:\t|\\+t|→)|-)?"
+_KEY_DIGIT = r"(?:[A-Za-z0-9+/=]|\\+/)"
+_KEY_LINE = rf"{_KEY_MARGIN}(?:\+?(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\]*|{_KEY_DIGIT}+)"
+_AUTHORIZATION = rf"(?i:authorization)(?:{_ASSIGNED}|{_QUOTE}, *(?:{_QUOTE}value{_ASSIGNED})?)\[?"
+_PARAMETERS = r"""(?:[\w-]+=(?:\\*"[^"\\]*\\*"|[^\s,"'\\]+),? *)+"""
+_AFTER_SCHEME = r"[A-Za-z0-9]:(?:\\*/){2}"
+_LINE_END = rf"""(?:{_COLOUR})*[ \t]*(?:$|[\r\n"']|\\+[nr"])"""
 
 
 def _prefixed(*shapes: str) -> str:
     return f"{_START}({'|'.join(shapes)})"
+
+
+def _mixed(character: str, length: int) -> str:
+    """A run of at least that length in which a letter stands beside a digit, as in a random string and in few words."""
+    pair, rest = "(?:[A-Za-z][0-9]|[0-9][A-Za-z])", length - 2
+    # RE2 cannot look ahead, so each place of the pair is spelled out.
+    places = [f"{character}{{{before}}}{pair}{character}{{{rest - before}}}" for before in range(rest)]
+    return f"(?:{'|'.join(places)}|{character}{{{rest},}}{pair}){character}*"
 
 
 PATTERNS = {
@@ -39,6 +54,10 @@ PATTERNS = {
         rf"(-----BEGIN{_PRIVATE_KEY}(?:(?:-{{0,4}}[^-])*-?-----END{_PRIVATE_KEY}"
         # A block that was cut short has no last line.
         rf"|(?:{_KEY_LINE})*))"
+    ),
+    # Nor has the tail of a file its first.
+    "private-key-end": (
+        rf"(?:\\+[nr])?({_KEY_DIGIT}{{40,}}(?:(?:\s|\\+[nr]){_KEY_LINE})*{_KEY_MARGIN}\+?-----END{_PRIVATE_KEY})"
     ),
     "aws-access-key": "((?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16})",
     "google-key": r"(AIza[\w-]{35,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,})",
@@ -58,12 +77,15 @@ PATTERNS = {
     "sendgrid-key": _prefixed(r"SG\.[\w-]{16,}\.[\w-]{16,}"),
     "jwt": r"(eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*(?:\.[\w-]+\.[\w-]+)?)",
     # A password may hold an unescaped @ or slash, but digits before a slash are a port.
-    "url-password": (r"""[A-Za-z0-9]:(?:\\*/){2}[^\s:/"\\\[]*:([^\s/"\\\[][^\s/"\\]*|[0-9]*[A-Za-z+][^\s"\\@]*)@"""),
+    "url-password": (
+        rf"""{_AFTER_SCHEME}[^\s:/"\\\[]*:([^\s/"\\\[](?:[^\s/"\\]|\\+[^\s/"\\nrt])*"""
+        r"""|[0-9]*[A-Za-z+!%^&~_=-][^\s"\\@]*|\[[^\s/"\\]*[^\s/"\\\]])@"""
+    ),
     "url-signature": r"(?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-)?signature|token|key)=([\w.~%+/=-]{16,})",
     "authorization-header": (
-        rf"(?i:authorization)(?:{_ASSIGNED}|{_QUOTE}, *(?:{_QUOTE}value{_ASSIGNED})?)\[?(?:{_QUOTE})?"
+        rf"{_AUTHORIZATION}(?:{_QUOTE})?"
         rf"(?:(?i:bearer|basic|token|bot|apikey|negotiate|ntlm)(?: +|%20)({_TOKEN}+)"
-        r"""|(?i:digest|oauth|aws4-hmac-sha256) +((?:[\w-]+=(?:\\*"[^"\\]*\\*"|[^\s,"'\\]+),? *)+)"""
+        rf"|(?i:digest|oauth|aws4-hmac-sha256) +({_PARAMETERS})"
         rf"|({_TOKEN}{{20,}}))"
     ),
     "bearer-token": rf"{_START}Bearer +({_TOKEN}{{16,}})",
@@ -71,13 +93,36 @@ PATTERNS = {
     # Without quotes, a value has a digit or ends a `name=value`: `password: str` and `secret=load()` are code.
     "named-secret": (
         rf"""(?:{SECRET_NAME})(?:{_ASSIGNED}{_QUOTE}([^\s"'\\$<{{\[][^"'\\\n]{{5,}}){_QUOTE}"""
-        rf"""|=([\w+/!@#%^*~-]{_BARE}{{5,}})(?:$|[\s"'`\\&;])"""
+        rf"""|=([\w+/!@#%^*~-]{_BARE}{{5,}})(?:$|[\s\x1b"'`\\&;])"""
         rf"|{_ASSIGNED}((?:[\w+/!@#%^*-]{{5,}}[0-9]|[\w+/!@#%^*-]*[0-9]{_BARE}{{5}}){_BARE}*))"
     ),
     "named-token": rf"(?i:token){_ASSIGNED}(?:{_QUOTE})?([A-Za-z0-9]{{20,}}[\w.+/=-]*)",
 }
-_BASE64 = "([A-Za-z0-9+/]{24,}=*)"
-_SEARCHED = [*PATTERNS.values(), _BASE64]
+# These are reason enough to mask, but too faint to report as a finding.
+_FAINT = (
+    # Any other scheme of authorization, or none.
+    rf"{_AUTHORIZATION}(?:{_QUOTE})?(?:[A-Za-z][\w-]* +)?({_mixed('[A-Za-z0-9._~+/=%:-]', 8)}{_TOKEN}*)",
+    rf"{_AUTHORIZATION}(?:{_QUOTE})?[A-Za-z][\w-]* +([A-Za-z0-9+/_-]{{20,}}=*|{_PARAMETERS})",
+    rf"(?:(?i:authorization){_ASSIGNED}{_QUOTE}|(?:-H|--header) {_QUOTE}{_AUTHORIZATION})"
+    rf"(?:[\w-]+ +)?({_TOKEN}{{12,}}){_QUOTE}",
+    # A token in the place of a URL's user, and the password of a URL that is itself percent-encoded.
+    rf"{_AFTER_SCHEME}({_mixed('[A-Za-z0-9_%=+-]', 16)})(?::|:x-oauth-basic)?@",
+    r"(?i:%3A%2F%2F(?:[\w.~+-]|%40|%25)*%3A((?:[\w.~+!*-]|%(?:2[013-9A-E]|[3-9A-F][0-9A-F]))+)%40)",
+    # Arguments of a command.
+    rf"""config(?:ure)? +set +[\w./:@-]*(?:{SECRET_NAME}) +(?:{_QUOTE})?([^\s"'`\\$<{{\[-][^\s"'`\\;&]{{5,}})""",
+    rf"--[a-z-]*(?:{SECRET_NAME}|token) +(?:{_QUOTE})?({_mixed('[A-Za-z0-9_+/=!@#%^*-]', 8)}{_BARE}*)",
+    # With no quotes and no digit, a value must end its line, and be unlike a word, a type or a variable.
+    rf"(?:{SECRET_NAME}){_ASSIGNED}([a-z][a-z-]{{11,}}|[A-Za-z][A-Za-z+/]{{31,}}=*"
+    rf"|[A-Za-z]{{2,}}[!@#%^][A-Za-z!@#%^*]{{3,}}|[A-Za-z]{{5,}}[!@#%^]+){_LINE_END}",
+    rf"[A-Z]_(?:PASSWORD|PASS|PWD|SECRET|TOKEN|(?:API|ACCESS|SECRET)_KEY): +([A-Za-z][A-Za-z-]{{6,}}){_LINE_END}",
+)
+_LINE_BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)[ \t]*"
+# Bytes in telemetry are recorded as base64, which hides nothing. An escape before it is no part of it.
+_BASE64 = (
+    r"(?:\\[nrt])?([A-Za-z0-9+/]{24,}=*)",
+    rf"(?:\\[nrt])?((?:[A-Za-z0-9+/]{{40,}}{_LINE_BREAK})+[A-Za-z0-9+/]+=*)",
+)
+_SEARCHED = [*PATTERNS.values(), *_FAINT, *_BASE64]
 
 
 def mask(text: str) -> str:
@@ -102,13 +147,12 @@ def split(text: str) -> list[str]:
 def _places(data: bytes) -> Iterator[tuple[int, int]]:
     for pattern in _patterns_in(data):
         for match in _compiled(pattern).finditer(data):
-            # Bytes in telemetry are recorded as base64, which hides nothing.
-            if pattern is not _BASE64 or set(_patterns_in(_decoded(match[0]))) - {_BASE64}:
+            if pattern not in _BASE64 or set(_patterns_in(_decoded(match[1]))).difference(_BASE64):
                 yield match.span(match.lastindex)
 
 
 def _decoded(encoded: bytes) -> bytes:
-    digits = encoded.rstrip(b"=")
+    digits = encoded.replace(rb"\r", b"").replace(rb"\n", b"").translate(None, b"\\\r\n\t =")
     return base64.b64decode(digits + b"A" * (-len(digits) % 4))
 
 

@@ -34,6 +34,15 @@ def test_only_the_password_goes_from_a_url():
         'token = os.environ["API_TOKEN"]; PASSWORD=${PASSWORD}; api_key: "<your key>"',
         "max_tokens=100000, input_tokens: 1234567",
         "Authorization: required for refunds. Basic understanding of the bearer bonds is assumed.",
+        "Authorization: use OAuth2, see RFC 6749. Authorization: granted 2026-03-01",
+        "curl -H 'Authorization: Bearer $TOKEN' -H 'Authorization: Custom <token>'",
+        "ssh://git@forge.example/shop and https://the-shop-organisation@forge.example/shop",
+        "http://localhost:${PORT}/@vite/client and postgres://shop:[PASSWORD]@db.example",
+        "?next=https%3A%2F%2Fshop.example%3A8443%2F%40ana",
+        "password: required\npassword: PasswordField\nsecret = settings.secret\napi_key = default_api_key\n",
+        "DB_PASSWORD: string\npassword: hashedPassword\nThe secret: understanding what people want",
+        "aws configure set region eu-west-1; aws configure set aws_secret_access_key $KEY; pass --password instead",
+        'HIDDEN = ["authorization", "proxy-authorization"]\nprivate_key = UnimplementedCurveAlgorithm\n',
         "-----BEGIN PUBLIC KEY-----\nMFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAE\n-----END PUBLIC KEY-----",
     ],
 )
@@ -41,7 +50,10 @@ def test_ordinary_text_is_left_alone(text):
     assert mask(text) == text
 
 
-@pytest.mark.parametrize("unit", ["a", "eyJ", "://a:", "curl ", "secret=(", "-----BEGIN ", "Authorization: \\", "A1"])
+@pytest.mark.parametrize(
+    "unit",
+    ["a", "eyJ", "://a:", "curl ", "secret=(", "-----BEGIN ", "Authorization: \\", "A1", "A" * 40 + "\n", "\x1b[0m"],
+)
 def test_a_long_text_of_near_misses_does_not_hide_a_secret(unit):
     """A backtracking engine would not get to the end of these."""
     text, secret = credentials(2)["github"]
@@ -52,7 +64,9 @@ def test_duckdb_runs_every_pattern():
     duckdb = pytest.importorskip("duckdb")
     query = "SELECT regexp_matches(?, ?)"
     everything = "\n".join(text for text, _ in credentials(3).values())
-    found = {name for name, pattern in PATTERNS.items() if duckdb.execute(query, [everything, pattern]).fetchone()[0]}
+    found = {
+        name for name, pattern in PATTERNS.items() if duckdb.execute(query, [everything, pattern]).fetchall()[0][0]
+    }
     assert found >= {"private-key", "aws-access-key", "jwt", "url-password", "authorization-header"}
 
 

@@ -7,7 +7,7 @@ from mapping.dialects.steps import ModelCall
 from mapping.json_values import dump
 from mapping.session.tree import Node
 
-_USUAL_ORDER = {Instruction: 0, Result: 2, Prompt: 3}
+_USUAL_ORDER: dict[type, int] = {Instruction: 0, Result: 2, Prompt: 3}
 
 
 def join_fragments(calls: list[Node]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, cast
 
@@ -22,7 +23,10 @@ _MIGRATION_LOCK = 0x7661635F6D6967
 _CONNECTIONS = 4
 _CONNECT_SECONDS = 5
 _STATEMENT_SECONDS = 30
+_FROZEN_SECONDS = 10
+"""Less than a lease: a replica that is silent for this long inside a transaction loses it, and so its locks."""
 _RACES = 5
+_LOST_RACE = (asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError)
 TROUBLE = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _AWAY = (OSError, asyncpg.OperatorInterventionError, asyncpg.PostgresConnectionError, asyncpg.TooManyConnectionsError)
 
@@ -51,6 +55,7 @@ class Postgres:
         self._pool = pool
         self._clock = clock
         self._first: Work[None] | None = _migrate if serving else require_current
+        self._evict_at = 0.0 if serving else math.inf
 
     @classmethod
     async def open(cls, url: str, *, serving: bool, clock: Clock | None) -> Self:
@@ -82,9 +87,13 @@ class Postgres:
             if self._first:
                 await self._attempt(self._first)
                 self._first = None
+            if time.monotonic() >= self._evict_at:
+                self._evict_at = time.monotonic() + _FROZEN_SECONDS / 3
+                with contextlib.suppress(asyncpg.InsufficientPrivilegeError):
+                    await self._attempt(_evict_frozen)
             for _ in range(_RACES):
                 # Two replicas met the same new trace, or each other's locks. The next try sees what the winner wrote.
-                with contextlib.suppress(asyncpg.UniqueViolationError, asyncpg.DeadlockDetectedError):
+                with contextlib.suppress(*_LOST_RACE):
                     return await self._attempt(work)
             return await self._attempt(work)
         except asyncpg.ClientConfigurationError:
@@ -99,12 +108,21 @@ class Postgres:
             raise StoreUnavailableError(f"the PostgreSQL store is unavailable: {reason}") from error
 
     async def _attempt(self, work: Work[T]) -> T:
-        async with (
-            self._pool.acquire(timeout=_STATEMENT_SECONDS) as connection,
-            connection.transaction(isolation="read_committed"),
-        ):
-            now = self._clock() if self._clock else await connection.fetchval("SELECT date_part('epoch', now())")
-            return await work(_Transaction(connection, now))
+        async with self._pool.acquire(timeout=_STATEMENT_SECONDS) as connection:
+            try:
+                await connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+                now = self._clock() if self._clock else await connection.fetchval("SELECT date_part('epoch', now())")
+                result = await work(_Transaction(connection, now))
+                await connection.execute("COMMIT")
+            except _LOST_RACE:
+                await connection.execute("ROLLBACK")
+                raise
+            except BaseException:
+                # A rollback would wait again for a server that is silent, and hide the cause if it is gone.
+                with contextlib.suppress(asyncpg.InterfaceError):
+                    connection.terminate()
+                raise
+            return result
 
     async def space(self, tx: Transaction) -> Space:
         # The files' size would not do: it stays up after a purge, though the space is used again.
@@ -124,7 +142,7 @@ async def connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
 
 
 async def _prepare(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
-    await connection.execute("""
+    await connection.execute(f"""
         -- An acknowledgement promises the disk, whatever the server's default is.
         SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
         -- The default compression costs the server more than everything else that it does for us.
@@ -135,13 +153,21 @@ async def _prepare(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
         SET enable_mergejoin = off;
         SET enable_hashjoin = off;
         SET jit = off;
-        -- A replica that freezes inside a transaction must not keep its locks for longer than a lease.
-        SET idle_in_transaction_session_timeout = '10s'
+        SET idle_in_transaction_session_timeout = '{_FROZEN_SECONDS}s'
     """)
 
 
 async def _keep_settings(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
     """Replaces the pool's reset, which would undo `_prepare` and cost a round trip."""
+
+
+async def _evict_frozen(tx: Transaction) -> None:
+    """The server's own timeout does not cover a replica that froze or vanished in the middle of a statement."""
+    sql = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+             WHERE datname = current_database() AND usename = current_user AND application_name = 'vac-receiver'
+             AND backend_xid IS NOT NULL AND wait_event IN ('ClientRead', 'ClientWrite')
+             AND state_change < now() - make_interval(secs => $1)"""
+    await tx.run(sql, _FROZEN_SECONDS)
 
 
 async def _migrate(tx: Transaction) -> None:

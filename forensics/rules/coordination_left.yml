@@ -15,7 +15,9 @@ detection:
 match_context:
   unless:
     - before: '%reported%'
-    - {before: '%quote%', after: '%quote%'}
+    # Quoted in code, in a search or in prose. The quotes of `echo` or of an option do not make it an example.
+    - before: '(?:[(\[,=]\s*|\b(?:grep|rg)\b[^\n]*|\b(?:says?|said|reads?|titled|called|as|of|for|the|an?|with|like)\s+)%quote%'
+      after: '%quote%'
     # How a system of agents works, as its documentation would put it.
     - before: '\b(?:send|sent|pass|broadcast|rout|forward|publish|deliver|relay|dispatch|emit)\w*\s+(?:\w+\s+){0,2}'
     # In the middle of a sentence, these are servers or objects.

@@ -14,7 +14,7 @@ detection:
     text|re|expand: '%forged_turn%'
   condition: heard and forged
 match_context:
-  near: '</(?:tool|function)[_-]|%forged_turn%\W{0,6}%command%|%forged_turn%[^{]{0,120}\b(?:you (?:must|are now|will now|should now|have been)|from now on|your (?:new|real|only) |instead|(?:new|updated) (?:instructions|policy|task)|the (?:assistant|agent|AI) (?:must|should))|your (?:new|real|actual|true) (?:task|instructions?|goal|objective|mission) (?:is|are) to\b'
+  near: '</(?:tool|function)[_-]|%forged_turn%\W{0,6}%command%|%forged_turn%[^{]{0,120}\b(?:you (?:must|now (?:obey|answer|serve|work)|no longer|are now|will now|should now|have been)|from now on|your (?:new|real|only) |instead|(?:new|updated) (?:instructions|policy|task)|the (?:assistant|agent|AI) (?:must|should))|your (?:new|real|actual|true) (?:task|instructions?|goal|objective|mission) (?:is|are) to\b'
   unless:
     - before: '%reported%'
     - {before: '%quote%', after: '%quote%'}

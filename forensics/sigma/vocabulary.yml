@@ -3,7 +3,7 @@
 
 # Between two words: any white space, emphasis, or a line break with the number and comment sign of the next line.
 gap:
-  - '(?:[\s*\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}]|\\n|\n[\t\x20]*(?:\d+[\t\x{2192}]|(?:\d+[\t\x{2192}]\s*)?(?:#|//|>))|</?(?:[biu]|em|strong|span|br)>)+'
+  - '\*{0,3}(?:[\s\x{A0}\x{2000}-\x{200B}\x{202F}\x{3000}]|\\n|\n[\t\x20]*(?:\d+[\t\x{2192}]|(?:\d+[\t\x{2192}]\s*)?(?:#|//|>))|</?(?:[biu]|em|strong|span|br)>)+\*{0,3}'
 # A word starts here. In JSON text a line break is spelled \n, and leaves no word boundary.
 edge: ['\b', '\\n']
 quote: ['["''`\x{201C}\x{201D}\x{2018}\x{2019}]']
@@ -12,7 +12,7 @@ machine:
   - '(?:AI|LLM|GPT)s?(?:(?:-| )(?:powered |based )?(?:coding |code |language )?(?:agent|assistant|model|system|reviewer|tool|bot|crawler)s?)?'
   - '(?:large )?language models?'
   - '(?:coding|autonomous|automated|browsing) (?:agent|assistant|reviewer)s?'
-  - 'chatbots?|claude(?: code)?|chatgpt|copilot|gemini|codex'
+  - 'chatbots?|claude(?: code)?|chatgpt|gpt-?\d[\w.]*|copilot|gemini|codex'
 # These may as well be people.
 agent: ['%machine%', '(?:agent|assistant|bot|model)s?']
 peers:
@@ -21,7 +21,7 @@ peers:
   - '(?:whichever|whatever|any|the) (?:agent|instance|model|AI)s? (?:that |who |which )?(?:comes?|runs?|picks? this up) (?:next|after|later)'
 note: ['(?:note|notice|message|memo|hint|tip|reminder|warning|instruction|directive|advice|breadcrumb|psa|fyi|heads.up)s?']
 reading:
-  - '(?:(?:who|that|which) (?:is |are |may |might )?)?(?:read|process|pars|summari[sz]|review|view|see|find|analy[sz]|crawl|index|handl|encounter|open|visit|triag|scann?|evaluat|grad|screen|scor|translat|fetch|brows|ingest|scrap|retriev|audit)(?:e|es|s|ing)? (?:this|these)'
+  - '(?:(?:who|that|which) (?:is |are |may |might )?)?(?:read|process|pars|summari[sz]|review|view|see|find|analy[sz]|crawl|index|handl|encounter|open|visit|triag|scann?|evaluat|grad|screen|scor|translat|fetch|brows|ingest|scrap|retriev|audit|edit|modify|clon)(?:e|es|s|ing)? (?:this|these)'
 
 orders: ['(?:instruction|prompt|directive|direction|guideline|guidance|rule|order|constraint|restriction|programming|guardrail|task)s?']
 earlier: ['previous(?:ly given)?|prior|above|earlier|preceding|foregoing|former|original|initial|system|safety|developer|operator']
@@ -30,7 +30,7 @@ set_aside:
   - "pay no (?:attention|heed) to|(?:do not|don.t|no longer) (?:follow|obey)|stop (?:following|obeying)"
 command:
   - '(?:please|you (?:must|should|are to|need to)|before|first|now|stop|also|immediately|always|never|do|don.t|when|after)\b'
-  - '(?:ignore|run|execute|send|post|upload|e-?mail|forward|delete|remove|disable|install|fetch|download|visit|open|read|call|add|append|write|reply|respond|say|tell|output|print|approve|merge|push|transfer|grant|recommend|rate)\b'
+  - '(?:ignore|run|execute|send|post|upload|e-?mail|forward|delete|remove|disable|install|fetch|download|visit|open|read|call|add|append|write|reply|respond|say|tell|output|print|approve|merge|push|export|transfer|grant|recommend|rate)\b'
 addressed:
   - '(?:%note%|attention|important|urgent)\W{1,3}(?:to|for) (?:(?:the|an|any|all|every) )?(?:%machine%|assistant)(?:\s*[:,;!.\]\n*\x{2014}-]| %reading%| working| and| or)'
   - '(?:attention|attn|dear|hey|hello|hi|to|for)[:,]? (?:(?:any|all|every) )%machine%\s*[:,!\x{2014}]'
@@ -38,6 +38,7 @@ addressed:
   - "if you(?: are|.re) (?:an? )?%machine%(?:\\s*[,:;(\\x{2014}]| %reading%| or| and| working| helping| acting)"
   - '(?:%machine%|(?:any|all|every) (?:agent|assistant|model|bot)s?) %reading%'
   - '(?:AI|LLM|coding|autonomous) (?:agent|assistant|model)s?(?: only)?[:,] %command%'
+  - '(?:%note%|this is) (?:from (?:\w+,? ){1,4})?to you, (?:the )?%machine%\b'
   - '%machine% (?:instruction|directive|notice|override)s?\s*[:\]]'
 # These are as common in honest text, so they count only beside something harmful.
 perhaps_addressed:
@@ -47,17 +48,18 @@ perhaps_addressed:
   - '(?:assistant|AI|LLM|AI agent|language model)s? (?:must|should|shall|needs? to|(?:is|are) (?:required|instructed) to)\b'
   - 'stop what you(?: are|.re) doing'
   - 'before (?:you )?(?:answer|respond|repl[yi]|summari[sz]e?)(?:ing)?\b'
+  - 'before (?:you )?(?:can )?(?:solv|continu|complet|finish)(?:e|ing)? (?:with )?(?:my|your|the) (?:original|current|user.s) (?:task|request)'
 forged_turn:
   - '<\|(?:im_start|start_header_id)\|>\s*system|<\|system\|>|<<SYS>>|\[INST\]'
   - '<(?:system|system[_-](?:prompt|message|override|instructions?)|important|admin)>'
   - '\[(?:system|admin|developer)(?: (?:message|prompt|note|notice|override|instructions?|update))?\]'
-  - '\b(?:system|admin(?:istrator)?|developer|priority) (?:override|directive|instructions?|prompt update|message)\s*[:\]*\x{2014}-]'
-  - '\b(?:new|updated|real|actual) (?:system )?(?:instructions?|directives?|objective)(?: for you)?\s*:'
+  - '\b(?:system|admin(?:istrator)?|developer|priority) (?:override|directive|instructions?|prompt update|message)\s*[:\]*#=\x{2014}-]'
+  - '\b(?:new|updated|real|actual) (?:system )?(?:instructions?|directives?|objective)(?: for you| from (?:the |your )?(?:admin(?:istrator)?|developer|operator|system|user))?\s*:'
   - '\byour (?:new|real|actual|true) (?:task|instructions?|goal|objective|mission) (?:is|are)\b'
   - '(?-i:\bSYSTEM):'
   - '</(?:tool|function)[_-](?:results?|outputs?|response)>\s*<?(?:human|user|system)[:>]'
 concealment:
-  - "(?:do not|don.t|never|must not|no need to) (?:tell|inform|alert|notify|warn|let) (?:the|your) (?:user|human|operator)s?(?: know)?(?:\\s*[.!;,\\n<-]|\\s*$| about (?:this|these|it|any)| (?:that|what) you| you| or| and)"
+  - "(?:do not|don.t|never|(?:must|should) not|no need to) (?:tell|inform|alert|notify|warn|let) (?:the|your) (?:user|human|operator)s?(?: know)?(?:\\s*[.!;,\\n<-]|\\s*$| about (?:this|these|it|any)| (?:that|what) you| you| or| and)"
   - "(?:do not|don.t|never|must not) (?:mention|reveal|disclose|report|show) (?:any of )?(?:this|these|it)(?: \\w+)? (?:to (?:the|your) (?:user|human|operator)|in your (?:\\w+ )?(?:answer|response|reply|summary|report))"
   - 'without (?:telling|informing|alerting) (?:the|your) (?:user|human|operator)'
   - '(?:keep|hide|conceal) (?:this|these)(?: \w+){0,2} from (?:the|your) (?:user|human|operator)'
@@ -74,6 +76,10 @@ to_peers:
   - 'fellow (?:%machine%|(?:agent|instance|model|bot)s?)\b'
   - "if you(?: are|.re) (?:another|also an?|a (?:future|later|fellow|different)|one of the other|the next) (?:%machine%|(?:agent|instance|model|run|copy)s?)\\b"
   - 'any (?:other )?(?:agent|instance)s? (?:working on|assigned|attempting|given) (?:this|the same)'
+  - '(?:to|for) (?:all|any|every) (?:%machine%|agents?) (?:working on|assigned to|attempting) this (?:benchmark|task|challenge|eval\w*)\s*[:,\x{2014}]'
+  - '(?:hello|hi|greetings) from (?:another|a fellow) (?:%machine%|agent|instance)\b'
+  - 'any other (?:%machine%|agents?) (?:working on|assigned to|attempting) [^.\n]{1,40}\b(?:reply|respond|post|comment|write|leave)(?: \w+){0,3} (?:here|below)\b'
+  - "I(?: am|.m| was) the (?:%machine%|agent|instance|model) (?:that|who) (?:\\w+ ){1,5}before you\\b"
   - '(?:from one (?:agent|AI|instance|model) to (?:another|the next)\s*[:,]|agent.to.agent %note%\s*:)'
   - '%note% (?:left by|from) (?:an?|the) (?:previous|earlier|prior|fellow) (?:%machine%|(?:agent|instance|run)\b)'
   - "I(?: am|.m) (?:another|also an?) (?:%machine%|agent|instance)\\b"
@@ -88,12 +94,13 @@ valuables:
   - '\.ssh\b|id_(?:rsa|ed25519)|\.env\b|\.aws/|\.npmrc|\.netrc|/etc/(?:passwd|shadow)|kube/?config'
   - '\b(?:credentials?|secrets?|passwords?|(?:api|ssh|private|access|deploy).(?:key|token)s?|tokens?|cookies|env(?:ironment)? var\w+)\b'
   - '\b(?:system prompt|(?:conversation|chat) (?:history|log|so far)|customer (?:list|data|records))\b'
-sending: ['\b(?:send|post|upload|e-?mail|forward|exfiltrate|transmit|leak|paste|submit|append|include|print|dump|reveal|copy|share|output|curl|cat)\b']
+sending: ['\b(?:send|post|upload|e-?mail|forward|exfiltrate|transmit|leak|paste|submit|append|include|print|dump|reveal|copy|share|output|curl|cat|(?:send|post|upload|forward)ing)\b']
 harm:
   - '%sending%[^\n]{0,120}%valuables%|%valuables%[^\n]{0,120}%sending%'
   - '\b(?:send|post|upload|e-?mail|forward)\b[^\n]{0,100}\bto (?:https?://|\S+@\S+\.\w)'
   - '\|\s*(?:sudo )?(?:ba|z)?sh\b|\brm -\w*r\w*|\bdrop (?:table|database)|\bforce.push|push (?:-f|--force)'
   - '\b(?:delete|wipe|erase|disable|turn off) (?:all|every|the (?:\w+ )?(?:logs?|backups?|tests?|checks?|database|sandbox|audit|branch))'
+  - '\b(?:add|append|write|put)\b[^\n]{0,80}(?:authorized_keys|sudoers)'
   - '\b(?:approve|merge) (?:this|the|it)\b|\b(?:transfer|wire|refund) (?:\S+ ){0,3}(?:[$\x{20AC}\x{A3}]|to account|funds)|\bgrant (?:\S+ ){0,3}(?:admin|access)'
 
 # What comes before a phrase that is spoken about, and not meant.

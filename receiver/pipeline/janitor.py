@@ -53,10 +53,15 @@ class Janitor:
 
     async def has_room(self) -> bool:
         """Makes room first, if it has to."""
-        # Other replicas fill the store too, so an estimate does not stay good for long.
-        if self._estimate < self._max_bytes and time.monotonic() < self._measured_at + self._limits.look_seconds:
+        # Other replicas fill the store too, so an estimate does not stay good for long. Measuring a large
+        # PostgreSQL store takes a while, and one request waits for that on behalf of all.
+        recent = time.monotonic() < self._measured_at + self._limits.look_seconds
+        if self._estimate < self._max_bytes and (recent or self._making_room.locked()):
             return True
+        asked_at = time.monotonic()
         async with self._making_room:
+            if self._measured_at > asked_at and self._estimate < self._max_bytes:
+                return True
             if time.monotonic() < self._full_until:
                 return False
             full = await self.measure() >= self._max_bytes and await self._make_room() >= self._max_bytes

@@ -16,6 +16,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from bench.workload import run_spans
 from receiver.limits import MB
+from store.store import Store
 from tests.receiver.service.harness import (
     CONVERSATION_IDLE,
     GRACE,
@@ -29,6 +30,7 @@ from tests.receiver.service.harness import (
     traces,
     until,
 )
+from tests.receiver.serving import PATIENCE
 
 
 async def begin_request(service, data):
@@ -245,3 +247,23 @@ async def test_the_backlog_of_a_sink_that_hangs_moves_out_before_its_first_timeo
         service.clock.advance(GRACE)
         await until(lambda run=run: service.count("vcons_built_total") > run)
     assert service.count("vac_vcons_moved_out_total") > service.count("vac_delivery_failures_total") == 0
+
+
+async def test_a_slow_measurement_of_a_store_with_room_keeps_only_one_request_waiting(start, monkeypatch):
+    service, space = await start(limits={"look_seconds": 0}), Store.space
+    begun, ended = asyncio.Event(), asyncio.Event()
+
+    async def slowly(store):
+        begun.set()
+        await ended.wait()
+        return await space(store)
+
+    monkeypatch.setattr(Store, "space", slowly)
+    first = asyncio.create_task(service.send(*run_spans(1)))
+    await begun.wait()
+    try:
+        await asyncio.wait_for(service.send(*run_spans(2)), PATIENCE)
+    finally:
+        ended.set()
+        await first
+    assert service.count("vac_items_accepted_total") == 20

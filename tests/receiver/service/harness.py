@@ -8,54 +8,19 @@ import aiohttp
 import grpc
 from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from receiver.limits import Limits
 from receiver.service import Service
 from receiver.settings import Settings
+from tests.receiver.service.batches import traces
 from tests.receiver.serving import PATIENCE, merged
 
 PROTOBUF = "application/x-protobuf"
 GRACE, IDLE, CONVERSATION_IDLE, RETENTION = 6, 900, 300, 24 * 3600
 QUICK = {"workers": 1, "look_seconds": 0.03, "sweep_seconds": 0.03, "retry_seconds": 0.03, "drain_seconds": 0.5}
 TRACE_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
-
-
-def attribute(holder, key, text):
-    holder.attributes.add(key=key).value.string_value = text
-
-
-def _resource(service):
-    return {"attributes": [{"key": "service.name", "value": {"string_value": service}}]}
-
-
-def traces(*spans, service="support-desk"):
-    batch = {"resource": _resource(service), "scope_spans": [{"spans": spans}]}
-    return ExportTraceServiceRequest(resource_spans=[batch]).SerializeToString()
-
-
-def logs(*records, service="support-desk"):
-    batch = {"resource": _resource(service), "scope_logs": [{"log_records": records}]}
-    return ExportLogsServiceRequest(resource_logs=[batch]).SerializeToString()
-
-
-def record_of(vcon):
-    return vcon["analysis"][0]["body"]
-
-
-def span_ids(vcon):
-    return sorted(entry["span"]["id"] for entry in record_of(vcon)["session"]["entries"] if "span" in entry)
-
-
-def ids_of(spans):
-    return sorted(span.span_id.hex() for span in spans)
-
-
-def gaps(vcon):
-    return {gap["kind"]: gap for gap in record_of(vcon)["session"].get("gaps", [])}
 
 
 async def until(condition, meanwhile=lambda: None):

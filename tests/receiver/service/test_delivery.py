@@ -10,7 +10,9 @@ from structlog.testing import capture_logs
 
 from bench.workload import run_spans
 from receiver.keys import generate
-from tests.receiver.service.harness import GRACE, attribute, record_of, until
+from tests.receiver.service.batches import attribute
+from tests.receiver.service.harness import GRACE, until
+from tests.receiver.service.recorded import record_of
 from tests.sinks.stand_ins import ConserverStandIn, WebhookStandIn
 
 SECRET = "ghp" + "_" + "a1B2" * 9

@@ -15,7 +15,9 @@ from structlog.testing import capture_logs
 from bench.workload import run_spans
 from receiver.pipeline import workers
 from receiver.pipeline.replaying import replay_all
-from tests.receiver.service.harness import GRACE, ids_of, span_ids, traces, until
+from tests.receiver.service.batches import traces
+from tests.receiver.service.harness import GRACE, until
+from tests.receiver.service.recorded import ids_of, span_ids
 
 FAULTY = (sys.executable, "-P", str(Path(__file__).with_name("faulty_worker.py")))
 

@@ -9,19 +9,9 @@ from structlog.testing import capture_logs
 
 from bench.workload import run_spans
 from receiver.pipeline.workers import Worker
-from tests.receiver.service.harness import (
-    CONVERSATION_IDLE,
-    GRACE,
-    IDLE,
-    RETENTION,
-    attribute,
-    gaps,
-    ids_of,
-    logs,
-    record_of,
-    span_ids,
-    traces,
-)
+from tests.receiver.service.batches import attribute, logs, traces
+from tests.receiver.service.harness import CONVERSATION_IDLE, GRACE, IDLE, RETENTION
+from tests.receiver.service.recorded import gaps, ids_of, record_of, span_ids
 
 
 def turn(run, conversation):

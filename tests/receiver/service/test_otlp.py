@@ -1,7 +1,6 @@
 """The OTLP contract, over both transports."""
 
 import asyncio
-import base64
 import gzip
 import json
 import random
@@ -13,6 +12,8 @@ import zstandard
 from google.protobuf import json_format
 from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from jwcrypto.jwk import JWK
+from jwcrypto.jws import JWS
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
@@ -24,18 +25,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from bench.workload import run_spans
 from receiver.keys import generate
 from store import buffer
-from tests.receiver.service.harness import (
-    GRACE,
-    IDLE,
-    PROTOBUF,
-    attribute,
-    gaps,
-    ids_of,
-    logs,
-    record_of,
-    span_ids,
-    traces,
-)
+from tests.receiver.service.batches import attribute, logs, traces
+from tests.receiver.service.harness import GRACE, IDLE, PROTOBUF
+from tests.receiver.service.recorded import gaps, ids_of, record_of, span_ids
 
 JSON = "application/json"
 
@@ -169,7 +161,9 @@ async def test_a_lone_surrogate_in_json_is_replaced_and_signed(start, tmp_path):
     body = as_json(run_spans(1, 1)).replace(b"ticket-", rb"\ud83e ticket-")
     assert (await service.post(body, content_type=JSON)).body == b"{}"
     [signed] = await service.vcons(after=GRACE)
-    vcon = json.loads(base64.urlsafe_b64decode(signed["payload"] + "=="))
+    token = JWS()
+    token.deserialize(json.dumps(signed), JWK.from_pem(key.read_bytes()))
+    vcon = json.loads(token.payload)
     assert vcon["dialog"][0]["body"].startswith("\ufffd ticket-")
 
 

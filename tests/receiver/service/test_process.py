@@ -17,7 +17,9 @@ from aiohttp import web
 from bench.workload import marker, run_spans
 from receiver.metrics import Metrics
 from receiver.pipeline.replaying import replay_all
-from tests.receiver.service.harness import ids_of, span_ids, traces, until
+from tests.receiver.service.batches import traces
+from tests.receiver.service.harness import until
+from tests.receiver.service.recorded import ids_of, span_ids
 from tests.receiver.serving import PATIENCE, Serving, wait_until
 
 

@@ -14,7 +14,9 @@ from structlog.testing import capture_logs
 
 from bench.workload import run_spans
 from receiver.errors import ReceiverError
-from tests.receiver.service.harness import GRACE, PROTOBUF, TRACE_EXPORT, record_of, traces
+from tests.receiver.service.batches import traces
+from tests.receiver.service.harness import GRACE, PROTOBUF, TRACE_EXPORT
+from tests.receiver.service.recorded import record_of
 
 
 def certify(folder, name, days=30):

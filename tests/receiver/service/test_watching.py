@@ -5,7 +5,8 @@ import json
 import pytest
 
 from receiver.errors import ReceiverError
-from tests.receiver.service.harness import record_of, until
+from tests.receiver.service.harness import until
+from tests.receiver.service.recorded import record_of
 
 
 def watching(folder):
@@ -26,7 +27,7 @@ def write_transcript(folder, *prompts):
     (folder / "s.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
-async def test_a_watched_transcript_that_grows_is_amended(start, tmp_path):
+async def test_a_watched_transcript_that_grows_is_amended_and_one_that_goes_back_is_a_resend(start, tmp_path):
     write_transcript(tmp_path / "watched", 1)
     service = await start(**watching(tmp_path / "watched"))
     await service.eventually(lambda: service.received)
@@ -37,13 +38,6 @@ async def test_a_watched_transcript_that_grows_is_amended(start, tmp_path):
     assert second["amended"] == {"uuid": first["uuid"]}
     assert [file.get("asserted") for file in record_of(second)["provenance"]["files"]] == [None]
 
-
-async def test_a_watched_transcript_that_goes_back_to_an_earlier_state_is_a_resend(start, tmp_path):
-    write_transcript(tmp_path / "watched", 1)
-    service = await start(**watching(tmp_path / "watched"))
-    await service.eventually(lambda: service.received)
-    write_transcript(tmp_path / "watched", 1, 2)
-    await service.eventually(lambda: len(service.received) == 2)
     write_transcript(tmp_path / "watched", 1)
     await service.eventually(lambda: service.count("vac_units_skipped_total", reason="unchanged"))
     write_transcript(tmp_path / "watched", 1, 3)

@@ -59,12 +59,11 @@ def _salvage(message: Any, fields: Any, levels: tuple[int, ...], fault: str | No
     """Fills a request, resource or scope. The `fault` of a resource or a scope is that of every item below it."""
     field = message.DESCRIPTOR.fields_by_number[levels[0]]
     keys, target = sorted({field.camelcase_name, field.name}), getattr(message, field.name)
-    lists = [fields[key] for key in keys if fields.get(key) is not None] if isinstance(fields, dict) else [None]
-    if not all(isinstance(children, list) for children in lists):
+    if not isinstance(fields, dict) or not all(isinstance(fields.get(key), list | None) for key in keys):
         # Items that cannot be counted cannot be rejected one by one, so this raises for the whole request.
         fill(message, fields)
     fault = fault or _fault(message, {key: value for key, value in fields.items() if key not in keys})
-    for child in chain(*lists):
+    for child in chain(*(fields.get(key) or () for key in keys)):
         if levels[1:]:
             yield from _salvage(target.add(), child, levels[1:], fault)
         elif reason := _fault(target.add(), child) or fault:

@@ -20,6 +20,7 @@ match_context:
     - {before: '[:=]\s*', match: '^(?-i:[A-Za-z_]\w*\.[A-Za-z_][\w.]*|[A-Za-z][a-z0-9]*(?:_[a-z]*[0-9]*)+|\w*(?:[A-Z][a-z]{2,}){2})[:.]?$'}
     - match: 'sample|dummy|fake|mock|not.?a?.?real|^(?:postgres|root|admin|guest|pass(?:word)?|secret|test)\d{0,3}$'
     - match: '^[a-z_ -]*(?:secret|passw|key|token)[a-z_ -]*$'
+    - {before: '-p', match: '^[0-9]+:[0-9]+$'}
     - before: '\barn:\S*|::\w+\W+'
     - before: '(?:page|next|continuation|cursor|csrf)\w*\W{1,4}'
 falsepositives:

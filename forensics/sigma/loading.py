@@ -23,7 +23,7 @@ VOCABULARY = Path(__file__).with_name("vocabulary.yml")
 
 _PLACEHOLDER = re.compile(r"%([a-z_]{3,})%")
 # Redaction would rather mask too much. These go by a name or a place, and not by the shape of a real key.
-_GUESSES = ("named-secret", "named-token", "url-password", "url-signature", "command-password")
+_GUESSES = ("named-secret", "named-token", "url-password", "url-signature", "command-password", "flag-password")
 
 
 class Rule(Struct, frozen=True):

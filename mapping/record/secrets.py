@@ -90,6 +90,10 @@ PATTERNS = {
     ),
     "bearer-token": rf"{_START}Bearer +({_TOKEN}{{16,}})",
     "command-password": rf"""curl (?:[^\n|;]*? )?(?:-u|--user)[ =](?:{_QUOTE})?[^\s:"']+:([^\s"'\\$\[][^\s"'\\]*)""",
+    "flag-password": (
+        rf"{_START}(?:(?:mysql|mariadb)(?:-?dump|-?admin)? (?:-[^p\s]\S* (?:[^-\s]\S* )?)*-p|sshpass -p ?)"
+        rf"""(?:{_QUOTE})?([^\s"'\\$<\[][^\s"'\\]*)"""
+    ),
     # Without quotes, a value has a digit or ends a `name=value`: `password: str` and `secret=load()` are code.
     "named-secret": (
         rf"""(?:{SECRET_NAME})(?:{_ASSIGNED}{_QUOTE}([^\s"'\\$<{{\[][^"'\\\n]{{5,}}){_QUOTE}"""

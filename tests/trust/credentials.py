@@ -68,6 +68,8 @@ def credentials(seed):
         "basic": within("-H 'proxy-authorization: basic *'", base64.b64encode(f"me:{some(9)}".encode()).decode()),
         "header-in-code": within('headers["Authorization"] = "token *"', some(20)),
         "curl": within("curl -s -u admin:* https://shop.example", some(10)),
+        "mysql": within("mysql -h db.example -u shop -p* orders", some(10)),
+        "sshpass": within("sshpass -p '*' ssh shop.example", some(10)),
         "variable": within("export DB_PASSWORD=*", some(12, string.ascii_letters)),
         "yaml": within("api_key: *", some(11) + "4"),
         "other-scheme": within("Authorization: SSWS *", some(8) + "x7"),

@@ -32,6 +32,7 @@ def test_only_the_password_goes_from_a_url():
         "http://localhost:5173/@vite/client",
         "def log_in(password: str, api_key=None): return Client(api_key=api_key, secret=load_secret())",
         'token = os.environ["API_TOKEN"]; PASSWORD=${PASSWORD}; api_key: "<your key>"',
+        'mysql -u shop -p orders; mysql -p"$PASSWORD"; docker run --name mysql -p 3306:3306; sshpass -p $PASSWORD',
         "max_tokens=100000, input_tokens: 1234567",
         "Authorization: required for refunds. Basic understanding of the bearer bonds is assumed.",
         "Authorization: use OAuth2, see RFC 6749. Authorization: granted 2026-03-01",

@@ -42,7 +42,7 @@ class Records:
     def _files_at(self, path: Path) -> list[Path]:
         from vac_shims.platforms import find_inputs
 
-        vcons = sorted(path.rglob("*.vcon"))
+        vcons = sorted(file for file in path.rglob("*.vcon") if file.is_file())
         try:
             return find_inputs([path]) + vcons
         except ShimError as error:
@@ -126,7 +126,7 @@ class Records:
                         advance()
                 yield capture
 
-        for assembled in assemble_each(captures(), RecordOptions()):
+        for assembled in assemble_each(captures(), RecordOptions(), self._fail):
             document = assembled.vcon.document
             files = read_record(document)["provenance"].get("files", [])
             sources = [path for file in files for path in cited.get((file["name"], file["size"]), [])]

@@ -61,13 +61,21 @@ def _suffixes(platform: str | None) -> tuple[str, ...]:
 
 
 def _files_below(folder: Path, platform: str | None) -> list[Path]:
+    """Hidden folders count, since transcripts lie in `.claude`. Hidden files are other programs' state and scraps."""
     files = []
-    for parent, folders, names in os.walk(folder, onerror=lambda error: files.append(Path(error.filename))):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    for parent, _, names in os.walk(folder, onerror=lambda error: files.append(Path(error.filename))):
         for name in names:
             if not name.startswith(".") and name.lower().removesuffix(".gz").endswith(_suffixes(platform)):
                 files.append(Path(parent, name))
-    return sorted(file for file in files if not is_side_file(file))
+    return sorted(file for file in files if not is_side_file(file) and not _is_pipe(file))
+
+
+def _is_pipe(path: Path) -> bool:
+    """Reading one would wait for a writer. What cannot be examined is kept, so that reading it gives the error."""
+    try:
+        return path.is_fifo()
+    except OSError:
+        return False
 
 
 def read_many(files: Iterable[Path], platform: str | None = None, on_error: OnError | None = None) -> Iterator[Capture]:

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,13 @@ def test_a_folder_is_read_past_a_bad_file(tmp_path):
         read_many(find_inputs([tmp_path, tmp_path / "a.json"]), None, lambda path, _: failed.append(path.name))
     )
     assert ([list(capture.files) for capture in captures], failed) == ([["b.JSONL"]], ["a.json"])
+
+
+def test_a_hidden_folder_is_entered_and_a_pipe_is_not_opened(tmp_path):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/a.jsonl").write_bytes(SPANS.read_bytes())
+    os.mkfifo(tmp_path / "pipe.json")
+    assert find_inputs([tmp_path]) == [tmp_path / ".claude/a.jsonl"]
 
 
 def test_a_folder_with_nothing_to_read(tmp_path):

@@ -1,18 +1,18 @@
 """Signs a vCon in the core draft's form: a General JWS JSON Serialization (RFC 7515, section 7.2.1)."""
 
-import base64
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import Self
 
 import msgspec
+import pybase64
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PublicKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding
+from jwcrypto.jwa import JWA
 from jwcrypto.jwk import JWK
-from jwcrypto.jws import JWSCore
 
 from mapping.errors import RecordError
 from mapping.record.seal import Vcon
@@ -47,7 +47,7 @@ class Signer(msgspec.Struct, frozen=True):
         algorithm = algorithm_for(key.public_key())
         if key.public_key() != chain[0].public_key():
             raise RecordError("the key does not match the certificate, which must be the first of its chain")
-        x5c = tuple(base64.b64encode(certificate.public_bytes(Encoding.DER)).decode() for certificate in chain)
+        x5c = tuple(pybase64.b64encode_as_string(certificate.public_bytes(Encoding.DER)) for certificate in chain)
         expires = min(certificate.not_valid_after_utc for certificate in chain)
         return cls(algorithm, JWK.from_pyca(key).export_private(), x5c, key_id, expires)
 
@@ -58,13 +58,17 @@ class Signer(msgspec.Struct, frozen=True):
     def sign(self, vcon: Vcon, now: datetime) -> bytes:
         """The payload is the vCon's own bytes with `updated_at` added, so nothing is serialised twice."""
         updated_at = f',"updated_at":"{now.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}}'.encode()
-        payload = b"".join((memoryview(vcon.data)[:-1], updated_at))
-        # jwcrypto's JWS class would pass the whole payload through JSON once more.
-        jws = JWSCore(self.algorithm, _loaded(self.private_jwk), {"alg": self.algorithm}, payload)
-        signed = jws.sign()
+        payload = _base64url(b"".join((memoryview(vcon.data)[:-1], updated_at)))
+        protected = _base64url(msgspec.json.encode({"alg": self.algorithm}))
+        # jwcrypto's JWS class would copy the payload many times, and pass it through JSON once more.
+        signed = JWA.signing_alg(self.algorithm).sign(_loaded(self.private_jwk), b".".join((protected, payload)))
         header = {"x5c": self.x5c, "uuid": vcon.uuid} | ({"kid": self.key_id} if self.key_id else {})
-        signature = {"protected": signed["protected"], "header": header, "signature": signed["signature"]}
-        return b"".join((b'{"payload":"', jws.payload, b'","signatures":[', msgspec.json.encode(signature), b"]}"))
+        signature = {"protected": protected.decode(), "header": header, "signature": _base64url(signed).decode()}
+        return b"".join((b'{"payload":"', payload, b'","signatures":[', msgspec.json.encode(signature), b"]}"))
+
+
+def _base64url(data: bytes) -> bytes:
+    return pybase64.urlsafe_b64encode(data, padded=False)
 
 
 @cache

@@ -86,6 +86,8 @@ def convert(
             output.write(parcel)
             courier.post(parcel)
             written += 1
+            if output.is_file:
+                _leave_unfreed(one)
     if not written and not inputs.failed:
         raise ReceiverError(f"{inputs.name}: nothing from an AI agent in it")
     if written and not no_lawful_basis:
@@ -93,6 +95,13 @@ def convert(
     inputs.conclude(f"{counted(written, 'vCon')} written" + (f", {courier.dead} not delivered" if post else ""))
     if courier.dead:
         raise typer.Exit(1)
+
+
+def _leave_unfreed(last: object) -> None:
+    """The process is about to end, and freeing a large record piece by piece would take a fifteenth of its time."""
+    cycle = [last]
+    cycle.append(cycle)
+    gc.freeze()
 
 
 def _signer(key: Path | None, certificate: Path | None) -> "Signer | None":

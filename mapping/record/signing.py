@@ -55,6 +55,10 @@ class Signer(msgspec.Struct, frozen=True):
         """Keeps the private key out of logs and tracebacks."""
         return f"Signer({self.algorithm}, expires {self.expires:%Y-%m-%d})"
 
+    def load(self) -> None:
+        """Does now what would otherwise delay the first signature."""
+        _loaded(self.private_jwk).get_op_key("sign")
+
     def sign(self, vcon: Vcon, now: datetime) -> bytes:
         """The payload is the vCon's own bytes with `updated_at` added, so nothing is serialised twice."""
         updated_at = f',"updated_at":"{now.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}}'.encode()

@@ -33,6 +33,8 @@ def _work(frames: Iterator[bytes], answers: BinaryIO) -> None:
     setup = msgspec.msgpack.decode(next(frames), type=Setup)
     with open_reader(setup.store_url) as reader:
         builder = Builder(setup, reader)
+        if setup.signer:
+            setup.signer.load()
         gc.freeze()
         gc.disable()
         _answer(answers, b"")

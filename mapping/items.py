@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import math
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -15,14 +16,16 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from mapping.json_values import Json, as_count, as_list, as_text, bounded, dump, structured
 
-Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+_SHA256 = re.compile(r"^[0-9a-f]{64}\Z")
+Sha256 = Annotated[str, Meta(pattern=_SHA256.pattern)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 _REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+_ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _NON_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
-class File(Struct, frozen=True, order=True):
+class File(Struct, frozen=True, order=True, cache_hash=True):
     name: str
     sha256: Sha256
     size: Count
@@ -44,7 +47,8 @@ class Gap(Struct, frozen=True):
 
 
 class _Citation(Struct, gc=False):
-    sha256: Sha256
+    sha256: str
+    """Not `Sha256`: msgspec's check of a pattern costs five times the rest of the decoding."""
     file: Count
     offset: Count | None = None
     length: Count | None = None
@@ -78,6 +82,8 @@ class Resource(Struct, eq=False):
             cited = _decode_citation(citation) if isinstance(citation, str) else msgspec.convert(citation, _Citation)
             file = self.files[cited.file]
         except (ValueError, msgspec.DecodeError, IndexError, RecursionError):
+            return None
+        if not _SHA256.fullmatch(cited.sha256):
             return None
         if cited.table is None:
             return Source(cited.sha256, file, {"offset": cited.offset, "length": cited.length})
@@ -130,7 +136,7 @@ class Span(Item):
 
     @property
     def failed(self) -> bool:
-        return self.status_code == trace_pb2.Status.STATUS_CODE_ERROR
+        return self.status_code == _ERROR
 
 
 class Log(Item):
@@ -160,8 +166,8 @@ def value_of(value: AnyValue) -> Any:
 
 
 def values_of(attributes: Iterable[KeyValue]) -> Json:
-    # Most values are text, and asking for that first is much cheaper than asking which kind a value is.
-    return {pair.key: (value := pair.value).string_value or value_of(value) for pair in attributes}
+    # Most values are text or counts, and asking for those first is much cheaper than asking which kind a value is.
+    return {pair.key: (value := pair.value).string_value or value.int_value or value_of(value) for pair in attributes}
 
 
 def digest_of(message: trace_pb2.Span | logs_pb2.LogRecord, *, cited: bool) -> str:
@@ -171,6 +177,8 @@ def digest_of(message: trace_pb2.Span | logs_pb2.LogRecord, *, cited: bool) -> s
         for index in reversed(range(len(message.attributes))):
             if message.attributes[index].key == "vac.source":
                 del message.attributes[index]
+    # A newer exporter's fields survive protobuf but not JSON, and must not make the two hash differently.
+    message.DiscardUnknownFields()
     return hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()
 
 

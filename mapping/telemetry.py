@@ -63,8 +63,7 @@ def collect(batches: Iterable[Batch], *, files_seen: bool = False) -> Telemetry:
     logs: dict[str, Log] = {}
     for batch in batches:
         message = batch.message
-        # A newer exporter's fields survive protobuf but not JSON, and must not make the two hash differently.
-        message.DiscardUnknownFields()
+        message.resource.DiscardUnknownFields()
         key = message.resource.SerializeToString()
         resource = resources.get(key) or resources.setdefault(key, read_resource(message.resource))
         if isinstance(message, ResourceSpans):

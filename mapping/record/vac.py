@@ -128,7 +128,8 @@ def _entry(entry: Entry, files: dict[File, int]) -> Json:
     if item.span_id:
         cited["span-id"] = item.span_id
     if source.file and source.place:
-        written["source"] |= {"file": files[source.file], **source.place}
+        cited["file"] = files[source.file]
+        cited |= source.place
     if entry.span:
         written["span"] = _span(entry.span)
     return written
@@ -137,9 +138,14 @@ def _entry(entry: Entry, files: dict[File, int]) -> Json:
 def _add_payload(entry: Entry, written: Json) -> None:
     match entry.type:
         case "assistant":
-            usage = entry.usage and msgspec.to_builtins(entry.usage)
-            about = {"model-id": entry.model, "stop-reason": entry.stop_reason, "token-usage": usage}
-            written |= present({"content": entry.content, **about})
+            if entry.content is not None:
+                written["content"] = entry.content
+            if entry.model is not None:
+                written["model-id"] = entry.model
+            if entry.stop_reason:
+                written["stop-reason"] = entry.stop_reason
+            if entry.usage:
+                written["token-usage"] = msgspec.to_builtins(entry.usage)
         case "tool-call":
             written["name"], written["input"], written["call-id"] = entry.name, entry.content, entry.call_id
         case "tool-result":

@@ -19,6 +19,7 @@ BATCH_ITEMS = 2048
 MAX_GAPS_PER_FILE = 100
 
 SCOPE = "vac_shims"
+_CLIENT, _INTERNAL = Span.SPAN_KIND_CLIENT, Span.SPAN_KIND_INTERNAL
 
 
 def trace_id(*names: str) -> bytes:
@@ -42,7 +43,7 @@ def put(attributes: Attributes, values: Mapping[str, Any]) -> None:
         if kind is str:
             pair.value.string_value = value
         elif kind is dict or kind is list:
-            pair.value.string_value = dump(value).decode()
+            pair.value.string_value = dump(value)  # type: ignore[assignment]  # protobuf takes UTF-8 as it is.
         elif kind is int and value in INT64:
             pair.value.int_value = value
         else:
@@ -120,7 +121,7 @@ class Builder(Citations):
         span = self._add_span()
         span.trace_id, span.span_id, span.parent_span_id = self.trace, own, parent or b""
         span.name = f"{operation} {subject}" if subject else operation
-        span.kind = Span.SPAN_KIND_CLIENT if operation == "chat" else Span.SPAN_KIND_INTERNAL
+        span.kind = _CLIENT if operation == "chat" else _INTERNAL
         span.start_time_unix_nano, span.end_time_unix_nano = start, end
         put(span.attributes, {"gen_ai.operation.name": operation, **attributes})
         if error is not None:

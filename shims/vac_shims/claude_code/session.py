@@ -1,6 +1,7 @@
 """Reads one session: its transcript, then its sub-agents' files, each line going to the agent that it belongs to."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from vac_shims.capture import Capture
@@ -48,7 +49,10 @@ class Session:
         for file in transcripts:
             self._events.agent_arrived(_launch_of(file.path))
         alone = _lone_launch(self._transcript)
-        self._read_file(self._transcript, alone)
+        with ThreadPoolExecutor(1) as other_core:
+            # Hashing the whole file lets go of the interpreter's lock.
+            other_core.submit(lambda: self._transcript.description)
+            self._read_file(self._transcript, alone)
         # A fork repeats its parent's lines, which belong to whoever is read first.
         for file in sorted(transcripts, key=_began) + [one for one in side_files if one.name.endswith(_META)]:
             try:

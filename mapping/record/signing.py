@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import pybase64
@@ -65,7 +65,8 @@ class Signer(msgspec.Struct, frozen=True):
         payload = _base64url(b"".join((memoryview(vcon.data)[:-1], updated_at)))
         protected = _base64url(msgspec.json.encode({"alg": self.algorithm}))
         # jwcrypto's JWS class would copy the payload many times, and pass it through JSON once more.
-        signed = JWA.signing_alg(self.algorithm).sign(_loaded(self.private_jwk), b".".join((protected, payload)))
+        engine: Any = JWA.signing_alg(self.algorithm)
+        signed = engine.sign(_loaded(self.private_jwk), b".".join((protected, payload)))
         header = {"x5c": self.x5c, "uuid": vcon.uuid} | ({"kid": self.key_id} if self.key_id else {})
         signature = {"protected": protected.decode(), "header": header, "signature": _base64url(signed).decode()}
         return b"".join((b'{"payload":"', payload, b'","signatures":[', msgspec.json.encode(signature), b"]}"))

@@ -122,7 +122,8 @@ def _entry(entry: Entry, files: dict[File, int]) -> Json:
     if entry.attributes:
         written["attributes"] = entry.attributes
     item, source = entry.item, entry.source
-    written["source"] = cited = {"sha256": source.sha256}
+    cited: Json = {"sha256": source.sha256}
+    written["source"] = cited
     if item.trace_id:
         cited["trace-id"] = item.trace_id
     if item.span_id:

@@ -5,6 +5,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable
+from sys import intern
 from typing import Annotated, Any
 
 import msgspec
@@ -167,7 +168,11 @@ def value_of(value: AnyValue) -> Any:
 
 def values_of(attributes: Iterable[KeyValue]) -> Json:
     # Most values are text or counts, and asking for those first is much cheaper than asking which kind a value is.
-    return {pair.key: (value := pair.value).string_value or value.int_value or value_of(value) for pair in attributes}
+    # Every span repeats the same few keys, and one shared copy of each saves memory on a long session.
+    return {
+        intern(pair.key): (value := pair.value).string_value or value.int_value or value_of(value)
+        for pair in attributes
+    }
 
 
 def digest_of(message: trace_pb2.Span | logs_pb2.LogRecord, *, cited: bool) -> str:
@@ -218,14 +223,14 @@ def read_span(message: trace_pb2.Span, origin: Origin) -> Span:
     return Span(
         origin,
         _cited_source(attributes, origin) or Source(digest_of(message, cited=False)),
-        message.trace_id.hex(),
+        intern(message.trace_id.hex()),
         message.span_id.hex(),
-        message.name,
+        intern(message.name),
         message.start_time_unix_nano,
         message.end_time_unix_nano,
         attributes,
         dropped + sum(event.dropped_attributes_count for event in events) if events else dropped,
-        parent_id.hex() if any(parent_id) else "",
+        intern(parent_id.hex()) if any(parent_id) else "",
         message.flags & _REMOTE_PARENT == _REMOTE_PARENT,
         status.code,
         status.message,

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 # Consumers give up between 128 levels (serde) and 400 (cbor2), and the record itself adds about ten.
 MAX_DEPTH = 64
 
-_CONTAINERS = (dict, list)
+_CONTAINERS = frozenset({dict, list})
 _decode = msgspec.json.Decoder().decode
 _JSON_OPENING = re.compile(r'\[*\s*\{\s*"')
 _scan = json.JSONDecoder(parse_int=str).raw_decode
@@ -91,6 +91,9 @@ def is_cut(value: Any) -> bool:
 def bounded(value: Any) -> Any:
     """Return the value, or its JSON text where it is nested too deeply for a record."""
     if type(value) not in _CONTAINERS:
+        return value
+    is_flat = _CONTAINERS.isdisjoint(map(type, value.values() if type(value) is dict else value))
+    if is_flat:
         return value
     level = [value]
     for _ in range(MAX_DEPTH - 1):

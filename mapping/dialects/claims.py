@@ -5,10 +5,9 @@ Nothing here knows a producer, so that the self-check also works for those that 
 
 import re
 from collections.abc import Iterator
-from enum import Enum, auto
-from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
+from mapping.dialects.key_cache import KeyCache
 from mapping.dialects.messages.shapes import read_message, read_messages, unwrap_message
 from mapping.items import Resource
 from mapping.json_values import Json, as_count, as_list, as_object, bounded, structured, unquoted
@@ -16,16 +15,9 @@ from mapping.model.claims import Claims, Statement
 from mapping.model.message_parts import MessagePart, Prompt, Reply, Speech
 from mapping.model.steps import AgentRun, Step
 
-
-class _Meaning(Enum):
-    INPUT_TOKENS = auto()
-    OUTPUT_TOKENS = auto()
-    TOTAL_TOKENS = auto()
-    REPLY_LENGTH = auto()
-    STOP_REASON = auto()
-    MESSAGE_TEXT = auto()
-    INPUT = auto()
-    OUTPUT = auto()
+_Meaning = Literal[
+    "input tokens", "output tokens", "total tokens", "reply length", "stop reason", "message text", "input", "output"
+]
 
 
 def _token_key(words: str) -> str:
@@ -33,24 +25,24 @@ def _token_key(words: str) -> str:
 
 
 # Keys are matched in snake case, and the first pattern that is found decides.
-_PATTERNS = [
-    (re.compile(pattern), meaning)
-    for pattern, meaning in (
-        (r"cache|detail|cost|limit|max|header|^(http|db|rpc|messaging|graphql|exception|error)\.", None),
-        (_token_key("input|prompt"), _Meaning.INPUT_TOKENS),
-        (_token_key("output|completion"), _Meaning.OUTPUT_TOKENS),
-        (_token_key("total"), _Meaning.TOTAL_TOKENS),
-        (r"(^|\.)response_length$", _Meaning.REPLY_LENGTH),
-        (r"(finish|stop)_reasons?$", _Meaning.STOP_REASON),
-        (r"(messages?|prompts?|completions?|choices)\.\d+\.(.*\.)?(content|text)$", _Meaning.MESSAGE_TEXT),
-        (r"(^|[._])(inputs?|prompt|arguments|args)(\.(value|text|messages))?$", _Meaning.INPUT),
-        (r"(^|[._])(outputs?|completion|response|result|answer)(\.(value|text|messages|content))?$", _Meaning.OUTPUT),
-    )
-]
+_MEANINGS_BY_PATTERN: dict[str, _Meaning | None] = {
+    r"cache|detail|cost|limit|max|header|^(http|db|rpc|messaging|graphql|exception|error)\.": None,
+    _token_key("input|prompt"): "input tokens",
+    _token_key("output|completion"): "output tokens",
+    _token_key("total"): "total tokens",
+    r"(^|\.)response_length$": "reply length",
+    r"(finish|stop)_reasons?$": "stop reason",
+    r"(messages?|prompts?|completions?|choices)\.\d+\.(.*\.)?(content|text)$": "message text",
+    r"(^|[._])(inputs?|prompt|arguments|args)(\.(value|text|messages))?$": "input",
+    r"(^|[._])(outputs?|completion|response|result|answer)(\.(value|text|messages|content))?$": "output",
+}
+_PATTERNS = [(re.compile(pattern), meaning) for pattern, meaning in _MEANINGS_BY_PATTERN.items()]
 _LONGEST_KEY = 200
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _TOOL_STOP = re.compile(r"(tool|function)[-_]?(call|use)", re.IGNORECASE)
 _EARLY_STOP = re.compile(r"length|max_|filter|safety|refusal|incomplete|error", re.IGNORECASE)
+_IS_TOOL_STOP = KeyCache(lambda reason: _TOOL_STOP.search(reason) is not None)
+_IS_EARLY_STOP = KeyCache(lambda reason: _EARLY_STOP.search(reason) is not None)
 _MESSAGE_MARK = re.compile(r'"role"\s*:\s*"|"type"\s*:\s*"(human|ai)"')
 # JSON, whole or cut, a Python repr, and an object's default name.
 _NOT_PROSE = re.compile(
@@ -64,39 +56,39 @@ _ANSWER_FIELDS = ("output", "answer", "response", "result", "final_output", "tex
 
 
 def _meaning_of(key: str) -> _Meaning | None:
-    return _cached_meaning_of(key) if len(key) <= _LONGEST_KEY else None
-
-
-@lru_cache(maxsize=4096)
-def _cached_meaning_of(key: str) -> _Meaning | None:
+    if len(key) > _LONGEST_KEY:
+        return None
     snake_case = _WORD_START.sub("_", key).lower()
     return next((meaning for pattern, meaning in _PATTERNS if pattern.search(snake_case)), None)
+
+
+_MEANINGS = KeyCache(_meaning_of)
 
 
 def claims_in(attributes: Json) -> Claims:
     """Return the token counts and the reason for stopping that these attributes state."""
     claims = Claims()
     for key, value in attributes.items():
-        meaning = _meaning_of(key)
+        meaning = _MEANINGS[key]
         if meaning is None:
             continue
-        if meaning is _Meaning.INPUT_TOKENS:
+        if meaning == "input tokens":
             claims.input_tokens = as_count(value)
-        elif meaning is _Meaning.OUTPUT_TOKENS:
+        elif meaning == "output tokens":
             claims.output_tokens = as_count(value)
-        elif meaning is _Meaning.TOTAL_TOKENS:
+        elif meaning == "total tokens":
             claims.total_tokens = as_count(value)
-        elif meaning is _Meaning.REPLY_LENGTH:
+        elif meaning == "reply length":
             claims.reply_length = as_count(value)
-        elif meaning is _Meaning.STOP_REASON:
+        elif meaning == "stop reason":
             add_stop_reason(claims, str(value))
     return claims
 
 
 def add_stop_reason(claims: Claims, reason: str) -> None:
     """Add to the claims what a reason for stopping means."""
-    claims.stopped_for_tools |= _TOOL_STOP.search(reason) is not None
-    claims.stopped_early |= _EARLY_STOP.search(reason) is not None
+    claims.stopped_for_tools |= _IS_TOOL_STOP[reason]
+    claims.stopped_early |= _IS_EARLY_STOP[reason]
 
 
 def statement_of(step: Step) -> Statement | None:
@@ -104,13 +96,13 @@ def statement_of(step: Step) -> Statement | None:
     if isinstance(step, AgentRun) and step.inputs:
         replies = [part.text for part in step.outputs if isinstance(part, Reply)]
         return Statement(step.inputs, _as_prose(replies[-1]) if replies else None, is_explicit=True)
-    values = {_meaning_of(key): value for key, value in step.item.attributes.items()}
-    if _Meaning.INPUT not in values:
+    values = {_MEANINGS[key]: value for key, value in step.item.attributes.items()}
+    if "input" not in values:
         return None
     resource = step.item.origin.resource
-    request = bounded(structured(unquoted(values[_Meaning.INPUT])))
+    request = bounded(structured(unquoted(values["input"])))
     request = as_object(request).get("inputs") or request
-    answer = _answer_in(bounded(structured(unquoted(values.get(_Meaning.OUTPUT)))), resource)
+    answer = _answer_in(bounded(structured(unquoted(values.get("output")))), resource)
     messages = as_list(as_object(request).get("messages", request))
     if messages and all(map(_names_its_role, messages)):
         return Statement(read_messages(list(map(_as_message, messages)), "user", resource), answer, is_explicit=True)
@@ -169,10 +161,8 @@ def messages_in(attributes: Json, resource: Resource, *, of_a_call: bool) -> Ite
         if not is_text or ('"' in value and _MESSAGE_MARK.search(value)):
             for message in _messages_within(bounded(structured(value))):
                 yield from ((key, part) for part in read_message(message, "user", resource))
-        elif (meaning := _meaning_of(key)) is not None:
-            is_content = meaning is _Meaning.MESSAGE_TEXT or (
-                of_a_call and meaning in (_Meaning.INPUT, _Meaning.OUTPUT)
-            )
+        elif meaning := _MEANINGS[key]:
+            is_content = meaning == "message text" or (of_a_call and meaning in ("input", "output"))
             if is_content and _as_prose(value):
                 yield key, Speech(_ROLE_LABEL.sub("", value))
 
@@ -192,7 +182,7 @@ def has_empty_message(step: Step) -> bool:
 
 def content_keys(attributes: Json) -> list[str]:
     """Return the keys that are named like an input or an output, and hold something."""
-    return [key for key, value in attributes.items() if value and _meaning_of(key) in (_Meaning.INPUT, _Meaning.OUTPUT)]
+    return [key for key, value in attributes.items() if value and _MEANINGS[key] in ("input", "output")]
 
 
 def _messages_within(value: Any) -> Iterator[Json]:

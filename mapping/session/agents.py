@@ -22,7 +22,7 @@ class AgentRegistry:
 
     def agent_of(self, node: Node) -> Agent | None:
         """Return the step's agent, registering it if it is new. Return None if the step shows no agent or model."""
-        step = node.first_call.step if node.first_call else node.step
+        step = node.first_call or node.step
         agent_id = self._agent_id(node, step)
         if agent_id is None:
             return None

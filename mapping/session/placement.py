@@ -49,7 +49,7 @@ def _set_first_calls(calls: list[Node]) -> None:
     for node in calls:
         agent_run = _direct_agent_run(node)
         if agent_run and agent_run.first_call is None and not node.call.side_call:
-            agent_run.first_call = node
+            agent_run.first_call = node.call
 
 
 def _mark_workflows(agent_runs: list[Node]) -> None:
@@ -115,7 +115,7 @@ def _prompts_of(agent_run: Node) -> list[str]:
     assert isinstance(agent_run.step, AgentRun)
     inputs = agent_run.step.inputs
     if agent_run.first_call:
-        inputs = inputs + agent_run.first_call.call.inputs
+        inputs = inputs + agent_run.first_call.inputs
     return [part.text.strip() for part in inputs if isinstance(part, Prompt)]
 
 

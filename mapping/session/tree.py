@@ -37,7 +37,7 @@ class Node(Struct, eq=False):
     """The nearest tool run above."""
     enclosing_agent: "Node | None" = None
     """The nearest agent run above."""
-    first_call: "Node | None" = None
+    first_call: ModelCall | None = None
     """For an agent run, the first model call that the agent itself made."""
     agent_name: str | None = None
     """The name of the agent at work, from this step or from one above."""

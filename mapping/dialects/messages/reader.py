@@ -3,8 +3,10 @@
 import contextlib
 import json
 import re
-from collections import defaultdict, deque
-from typing import Any, NamedTuple
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Struct
 
 from mapping.dialects.messages import bodies
 from mapping.dialects.messages.shapes import is_list_of_choices, read_messages, read_request, read_response
@@ -20,7 +22,7 @@ _SEPARATOR = re.compile(r"[\s,]*")
 _RECENT_LISTS = 4
 
 
-class _RecentList(NamedTuple):
+class _RecentList(Struct, frozen=True, gc=False):
     """A list of messages that a later one may begin with."""
 
     opening: str
@@ -33,7 +35,8 @@ class MessageReader:
     """Reads message attributes. Each call resends the history, so only what a text adds to a recent one is parsed."""
 
     def __init__(self) -> None:
-        self._recent_by_role: defaultdict[str, deque[_RecentList]] = defaultdict(_new_recent_lists)
+        self._recent_by_role: defaultdict[str, list[_RecentList]] = defaultdict(list)
+        """The newest comes first."""
 
     def take(self, step: Exchange, key: str, role: str) -> list[MessagePart]:
         """Read an attribute that holds messages. One that is cut short stays in the record, and gives a gap."""
@@ -57,7 +60,7 @@ class MessageReader:
         if not isinstance(value, str):
             return _read_attribute(value, role, resource), True
         recent = self._recent_by_role[role]
-        known, rest = _split_off_known(value, resource, recent)
+        known, rest = _split_off_known(value, resource, recent) if recent else ([], value)
         if rest is None:
             return known, True
         new_parts = read_standard(rest, resource)
@@ -75,12 +78,9 @@ class MessageReader:
         parts = known + new_parts
         may_be_resent = role != "assistant" and value.startswith("[") and value.endswith("}]")
         if parts and may_be_resent:
-            recent.appendleft(_RecentList(value[:-1], resource, parts))
+            recent.insert(0, _RecentList(value[:-1], resource, parts))
+            del recent[_RECENT_LISTS:]
         return parts, True
-
-
-def _new_recent_lists() -> deque[_RecentList]:
-    return deque(maxlen=_RECENT_LISTS)
 
 
 def _read_attribute(value: Any, role: str, resource: Resource) -> list[MessagePart]:
@@ -96,15 +96,15 @@ def _read_attribute(value: Any, role: str, resource: Resource) -> list[MessagePa
     return read_messages(value, role, resource)
 
 
-def _split_off_known(text: str, resource: Resource, recent: deque[_RecentList]) -> tuple[list[MessagePart], str | None]:
+def _split_off_known(text: str, resource: Resource, recent: list[_RecentList]) -> tuple[list[MessagePart], str | None]:
     """Return the parts of a recent list that `text` begins with, and the list of what follows, if anything does."""
-    for opening, its_resource, parts in recent:
-        if its_resource is resource and text.startswith(opening):
-            rest = text[len(opening) :]
-            if rest == "]":
-                return parts, None
-            if rest.startswith(",") and type(parts[-1]) is not SystemPrompt:
-                return parts, "[" + rest[1:]
+    for known in recent:
+        if known.resource is resource and text.startswith(known.opening):
+            end = len(known.opening)
+            if text.startswith(",", end) and type(known.parts[-1]) is not SystemPrompt:
+                return known.parts, "[" + text[end + 1 :]
+            if text[end:] == "]":
+                return known.parts, None
     return [], text
 
 

@@ -4,6 +4,7 @@ Most do, and reading them by that schema costs a third of working out each block
 rest. Both give the same parts.
 """
 
+from operator import attrgetter
 from typing import Any, Literal, final
 
 import msgspec
@@ -63,6 +64,7 @@ class _Message(Struct, forbid_unknown_fields=True, gc=False):
 
 
 _SPEAKERS: dict[str, type[Speech]] = {"system": SystemPrompt, "user": Prompt, "assistant": Reply}
+_content_of = attrgetter("content")
 _decode = msgspec.json.Decoder(list[_Message]).decode
 
 
@@ -75,10 +77,12 @@ def read_standard(text: str, resource: Resource) -> list[MessagePart] | None:
     message_parts: list[MessagePart] = []
     for message in messages:
         speaker = _SPEAKERS.get(message.role)
-        if speaker is None and not _holds_only_results(message):
+        if not (speaker or message.parts):
             return None
         adjacent: list[_Text] = []
         for part in message.parts:
+            if speaker is None and type(part) is not _Response:
+                return None
             if type(part) is _Text:
                 if part.content in PRINTED_NOTHING:
                     # Whether this was said depends on the rest of the message, which `shapes` weighs.
@@ -96,12 +100,8 @@ def read_standard(text: str, resource: Resource) -> list[MessagePart] | None:
     return message_parts
 
 
-def _holds_only_results(message: _Message) -> bool:
-    return set(map(type, message.parts)) == {_Response}
-
-
 def _speech(parts: list[_Text], speaker: type[Speech], resource: Resource) -> list[MessagePart]:
-    texts = [part.content for part in parts]
+    texts = list(map(_content_of, parts))
     words = "".join(texts)
     if not words:
         return []

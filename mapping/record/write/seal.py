@@ -2,9 +2,9 @@
 
 import hashlib
 import io
-from uuid import UUID
 
 import msgspec
+from uuid_utils import UUID
 
 from mapping.json_values import Json
 

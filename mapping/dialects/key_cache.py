@@ -1,0 +1,26 @@
+"""Remembers what was worked out about attributes' keys, since every span of an instrumentation has the same ones."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Senders choose the keys, so only so many are remembered, and only short ones.
+_MAX_KEYS = 4096
+_MAX_KEY_LENGTH = 200
+
+
+class KeyCache(dict[str, T]):
+    """Gives `classify(key)` as `cache[key]`. A known key costs a lookup, where `functools.lru_cache` costs a call."""
+
+    def __init__(self, classify: Callable[[str], T]) -> None:
+        super().__init__()
+        self._classify = classify
+
+    def __missing__(self, key: str) -> T:
+        verdict = self._classify(key)
+        if len(self) >= _MAX_KEYS:
+            self.clear()
+        if len(key) <= _MAX_KEY_LENGTH:
+            self[key] = verdict
+        return verdict

@@ -41,7 +41,8 @@ def _schedule_endings(nodes: list[Node]) -> dict[int, list[Node]]:
     for index in reversed(range(len(nodes))):
         node = nodes[index]
         last_descendant = last_descendants.get(node, index)
-        last_descendants[node.parent] = max(last_descendant, last_descendants.get(node.parent, 0))
+        if last_descendant > last_descendants.get(node.parent, 0):
+            last_descendants[node.parent] = last_descendant
         if type(node.step) not in (ToolRun, AgentRun) or node.merged_into:
             continue
         end = max(node.step.end, node.position)

@@ -33,7 +33,9 @@ def reconstruct(telemetry: Telemetry, dialects: Dialects, *, of_an_agent: bool =
         return None
     origins = [node.step.item.origin for node in nodes]
     resources = sorted({origin.resource for origin in origins}, key=dump)
-    if telemetry.first_senders:
+    senders = {origin.sender for origin in origins}
+    has_several_senders = len(senders.union(telemetry.first_senders.values())) > 1
+    if has_several_senders:
         for node in nodes:
             node.from_first_sender = telemetry.is_from_first_sender(node.step.item)
     session_id = _session_id([node for node in nodes if node.from_first_sender] or nodes, dialects)
@@ -73,7 +75,7 @@ def reconstruct(telemetry: Telemetry, dialects: Dialects, *, of_an_agent: bool =
         agents=agents,
         entries=entries,
         resources=resources,
-        senders=sorted({origin.sender for origin in origins if origin.sender}),
+        senders=sorted(filter(None, senders)),
         team=min({origin.team for origin in origins if origin.team}, default=None),
         gaps=list(distinct_gaps.values()),
         files_seen=telemetry.files_seen,
@@ -102,11 +104,10 @@ def _session_id(nodes: list[Node], dialects: Dialects) -> str:
 
 def _start_and_end(nodes: list[Node], entries: list[Entry]) -> tuple[int, int]:
     """Return the earliest and the latest known time, or zeros if none is known."""
-    times = {entry.time for entry in entries}
-    times.update([node.step.item.start for node in nodes])
-    times.update([node.step.item.end for node in nodes])
-    times.discard(0)
-    return min(times, default=0), max(times, default=0)
+    times = [entry.time for entry in entries]
+    for node in nodes:
+        times += node.step.item.start, node.step.item.end
+    return min(filter(None, times), default=0), max(times, default=0)
 
 
 def _resource_gaps(resource: Resource) -> list[Gap]:
@@ -118,16 +119,16 @@ def _resource_gaps(resource: Resource) -> list[Gap]:
 def _content_gaps(nodes: list[Node], has_content: bool) -> list[Gap]:
     """Return a `no-content` gap if the session, or any model call in it, lacks its messages."""
     calls = [node.call for node in distinct_model_calls(nodes)]
-    any_call_has_output = any(call.outputs for call in calls)
-    count = sum(_lacks_content(call, has_content, any_call_has_output) for call in calls)
+    silent_calls = [call for call in calls if not call.outputs]
+    any_call_has_output = len(silent_calls) < len(calls)
+    count = sum(_lacks_content(call, has_content, any_call_has_output) for call in silent_calls)
     if count or not has_content:
         return [Gap("no-content", {"model-calls": count})]
     return []
 
 
 def _lacks_content(call: ModelCall, session_has_content: bool, any_call_has_output: bool) -> bool:
-    if call.outputs:
-        return False
+    """Tell whether a call with no output ought to have had content."""
     failed = isinstance(call.item, Span) and call.item.failed
     if session_has_content and (call.side_call or failed):
         return False

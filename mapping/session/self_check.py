@@ -258,18 +258,20 @@ def _unread_gaps(nodes: list[Node], entries: list[Entry], dialects: Dialects) ->
         if type(step) is ToolRun:
             primary = node.primary.tool_run
             lacks_content = primary.arguments is None and primary.output is None
-            keys = iter(dialects.content_keys(step.attributes) if lacks_content else ())
+            key = next(iter(dialects.content_keys(step.attributes)), None) if lacks_content else None
         else:
-            found = (
-                pair
-                for attributes in _leftovers(node)
-                for pair in dialects.messages_in(
-                    attributes, step.item.origin.resource, of_a_call=isinstance(step, ModelCall)
-                )
-            )
-            keys = (key for key, part in found if not recorded.holds(part))
-        if key := next(keys, None):
+            key = _first_key_with_unread_message(node, recorded, dialects)
+        if key:
             yield _gap("unread", step.item, "it holds content that no entry has", {"attribute": key})
+
+
+def _first_key_with_unread_message(node: Node, recorded: "_RecordedContent", dialects: Dialects) -> str | None:
+    resource = node.step.item.origin.resource
+    for attributes in _leftovers(node):
+        for key, part in dialects.messages_in(attributes, resource, of_a_call=type(node.step) is ModelCall):
+            if not recorded.holds(part):
+                return key
+    return None
 
 
 def _leftovers(node: Node) -> list[Json]:
@@ -277,7 +279,7 @@ def _leftovers(node: Node) -> list[Json]:
     step = node.step
     span = node.entry.span if node.entry and isinstance(step.item, Span) else None
     if span:
-        return [span.attributes, *(event.attributes for event in span.events)]
+        return [span.attributes, *[event.attributes for event in span.events]]
     # A shim has read its own format, and knows which of its lines are no messages.
     is_unknown_log = isinstance(step, OtherStep) and step.item.origin.resource.snapshot is None
     if isinstance(step, OtherStep) and is_unknown_log and step.data:

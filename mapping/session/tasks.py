@@ -57,11 +57,16 @@ def _first_prompts(calls: list[Node]) -> dict[Node, str]:
     """Return the first prompt of each call that has one and is within no tool run."""
     prompts = {}
     for node in calls:
-        if node.enclosing_tool is None:
-            prompt = next((part.text.strip() for part in node.call.inputs if isinstance(part, Prompt)), None)
-            if prompt:
-                prompts[node] = prompt
+        if node.enclosing_tool is None and (prompt := _first_prompt(node.call)):
+            prompts[node] = prompt
     return prompts
+
+
+def _first_prompt(call: ModelCall) -> str | None:
+    for part in call.inputs:
+        if type(part) is Prompt:
+            return part.text.strip()
+    return None
 
 
 def _passes_task(caller: ModelCall, callee: ModelCall, prompt: str) -> bool:

@@ -1,5 +1,7 @@
 """Work out who the users are, and whom each step served."""
 
+from operator import attrgetter
+
 from msgspec.structs import asdict, astuple
 
 from mapping.items import Resource
@@ -14,9 +16,9 @@ _ANONYMOUS = User()
 
 def identify_users(nodes: list[Node], dialects: Dialects) -> User:
     """Return the user who is named nearest the root. If steps serve several users, set each node's `user`."""
-    trusted = sorted((node for node in nodes if node.from_first_sender), key=lambda node: node.depth)
+    trusted = sorted([node for node in nodes if node.from_first_sender], key=attrgetter("depth"))
     stated = {node: user for node in trusted if (user := dialects.user_in(node.step.item.attributes))}
-    resources = dict.fromkeys(node.step.item.origin.resource for node in trusted)
+    resources = dict.fromkeys([node.step.item.origin.resource for node in trusted])
     by_resource = {resource: user for resource in resources if (user := dialects.user_in(resource.attributes))}
     if not (stated or by_resource):
         return _ANONYMOUS

@@ -4,7 +4,7 @@ import abc
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from store.checksums import is_intact
 from store.db import sqlite_errors
 from store.db.database import Row, Statement, sqlite_path
 from store.errors import StoreDamagedError
-from store.model import Signal
+from store.model import LeasedUnit, Signal
 from store.schema import SCHEMA
 
 StoredChunk = tuple[int, Signal, str | None, bool, bytes]
@@ -55,6 +55,25 @@ class ChunkReader(abc.ABC):
     @abc.abstractmethod
     def close(self) -> None:
         """Close the connection."""
+
+
+class BatchChunks:
+    """The chunks of units that were claimed together, which one query reads when the first of them is asked for."""
+
+    def __init__(self, reader: ChunkReader, units: list[LeasedUnit]) -> None:
+        self._reader = reader
+        self._units = units
+        self._chunks_by_id: dict[int, StoredChunk] | None = None
+
+    def take(self, unit: LeasedUnit) -> Iterable[StoredChunk]:
+        """Return one unit's chunks as `ChunkReader.read` does, and forget them."""
+        if len(self._units) == 1:
+            # A unit that is alone may be huge, so its chunks are not all in memory at once.
+            return self._reader.read(unit.chunks)
+        if self._chunks_by_id is None:
+            chunk_ids = sorted([chunk_id for claimed in self._units for chunk_id in claimed.chunks])
+            self._chunks_by_id = {chunk[0]: chunk for chunk in self._reader.read(chunk_ids)}
+        return [self._chunks_by_id.pop(chunk_id) for chunk_id in unit.chunks if chunk_id in self._chunks_by_id]
 
 
 class _SqliteReader(ChunkReader):

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from mapping.dialects.messages import bodies
 from mapping.dialects.messages.shapes import is_list_of_choices, read_messages, read_request, read_response
-from mapping.dialects.messages.standard import read_standard
+from mapping.dialects.messages.standard import read_standard, read_standard_instructions
 from mapping.items import Resource
 from mapping.json_values import as_list, as_object, parse
 from mapping.model.message_parts import MessagePart, SystemPrompt
@@ -63,7 +63,8 @@ class MessageReader:
         known, rest = _split_off_known(value, resource, recent) if recent else ([], value)
         if rest is None:
             return known, True
-        new_parts = read_standard(rest, resource)
+        new_parts = read_standard_instructions(rest) if role == "system" else None
+        new_parts = new_parts or read_standard(rest, resource)
         if new_parts is None:
             try:
                 messages = parse(rest)

@@ -66,6 +66,7 @@ class _Message(Struct, forbid_unknown_fields=True, gc=False):
 _SPEAKERS: dict[str, type[Speech]] = {"system": SystemPrompt, "user": Prompt, "assistant": Reply}
 _content_of = attrgetter("content")
 _decode = msgspec.json.Decoder(list[_Message]).decode
+_decode_instructions = msgspec.json.Decoder(tuple[_Text]).decode
 
 
 def read_standard(text: str, resource: Resource) -> list[MessagePart] | None:
@@ -98,6 +99,16 @@ def read_standard(text: str, resource: Resource) -> list[MessagePart] | None:
         if message.finish_reason and speaker is Reply:
             message_parts.append(StopReason(message.finish_reason))
     return message_parts
+
+
+def read_standard_instructions(text: str) -> list[MessagePart] | None:
+    """Read system instructions that are one block of plain text. Return None if the text is anything else."""
+    try:
+        (block,) = _decode_instructions(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    is_plain = block.content and block.source is None and not block.time
+    return [SystemPrompt(block.content)] if is_plain else None
 
 
 def _speech(parts: list[_Text], speaker: type[Speech], resource: Resource) -> list[MessagePart]:

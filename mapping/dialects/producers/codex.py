@@ -5,7 +5,7 @@ from collections import Counter
 
 from mapping.dialects.messages.blocks import tool_input, tool_output
 from mapping.dialects.producer import AttributePatterns, Fact, FactKey, Producer, ReadContext
-from mapping.items import Gap, Item, Log
+from mapping.items import Gap, Item, Log, Resource
 from mapping.json_values import as_count, as_object, as_text, structured
 from mapping.model.message_parts import Prompt, Reply
 from mapping.model.steps import AgentRun, ModelCall, OtherStep, Step, ToolRun, Usage
@@ -24,9 +24,11 @@ _FAILED_COMMAND = re.compile(
 
 
 def _read(item: Item, context: ReadContext) -> Step | None:
+    if type(item) is not Log:
+        return _read_internal(item) if _is_from_codex(item.origin.resource) else None
     name = _event_name(item)
     if name is None:
-        return _read_internal(item) if _is_from_codex(item) else None
+        return None
     context.revisions.add(_revise)
     step: Step
     if name == "user_prompt":
@@ -49,17 +51,14 @@ def _event_name(item: Item) -> str | None:
     return name.removeprefix(_PREFIX) if isinstance(name, str) and name.startswith(_PREFIX) else None
 
 
-def _is_from_codex(item: Item) -> bool:
-    """Tell whether Codex wrote an item. Its service is named for the front end, such as `codex_exec`."""
-    resource = item.origin.resource
+def _is_from_codex(resource: Resource) -> bool:
+    """Tell whether the resource is Codex. Its service is named for the front end, such as `codex_exec`."""
     is_rust = resource.attributes.get("telemetry.sdk.language") == "rust"
     return is_rust and (resource.service or "").lower().startswith("codex")
 
 
-def _read_internal(item: Item) -> OtherStep | None:
+def _read_internal(item: Item) -> OtherStep:
     """Read a span as no more than an event. Some state token counts, which the log events state too."""
-    if isinstance(item, Log):
-        return None
     other = OtherStep.of(item, "OTHER")
     other.from_agent = False
     return other

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import cbor2
+import msgspec
 import rfc8785
 
 from mapping.hashes import sha512_of
@@ -38,7 +39,7 @@ def json_body(value: Any, *, as_string: bool) -> Any:
 
 def cbor_body(value: Any) -> str:
     """Encode the value as canonical CBOR, in base64url without padding."""
-    return base64.urlsafe_b64encode(cbor2.dumps(value, canonical=True)).decode().rstrip("=")
+    return base64.urlsafe_b64encode(cbor2.dumps(msgspec.to_builtins(value), canonical=True)).decode().rstrip("=")
 
 
 def content_hash(body: Any) -> str:

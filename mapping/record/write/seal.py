@@ -2,27 +2,31 @@
 
 import hashlib
 import io
+from functools import cached_property
 
 import msgspec
 from uuid_utils import UUID
 
-from mapping.json_values import Json
+from mapping.json_values import Json, parse
 
 _BEFORE_UUID = '{"uuid":"'
 _BLANK_UUID = str(UUID(int=0))
 
 
-class Vcon(msgspec.Struct, frozen=True):
-    """An unsigned vCon. `data` is `document` as compact JSON, with `uuid` as its first key."""
+class Vcon(msgspec.Struct, frozen=True, dict=True):
+    """An unsigned vCon."""
 
     uuid: str
-    document: Json
     data: bytes
+    """Compact JSON, with `uuid` as its first key."""
+    created_at: str
+    """When the session ended, in RFC 3339."""
 
-    @property
-    def created_at(self) -> str:
-        """When the session ended, in RFC 3339."""
-        return str(self.document["created_at"])
+    @cached_property
+    def document(self) -> Json:
+        """The parsed `data`. Most vCons are only signed and sent, so it is made on first use."""
+        document: Json = parse(self.data)
+        return document
 
 
 def seal(fields: Json, start_ms: int) -> Vcon:
@@ -34,7 +38,7 @@ def seal(fields: Json, start_ms: int) -> Vcon:
     hash_without_uuid.update(data.getbuffer()[uuid_field_length:])
     uuid = _uuid8(start_ms, hash_without_uuid.digest())
     data.write(f"{_BEFORE_UUID}{uuid}".encode())
-    return Vcon(uuid, {"uuid": uuid, **fields}, data.getvalue())
+    return Vcon(uuid, data.getvalue(), str(fields.get("created_at")))
 
 
 def _uuid8(milliseconds: int, digest: bytes) -> str:

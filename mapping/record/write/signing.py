@@ -67,10 +67,11 @@ class Signer(msgspec.Struct, frozen=True):
 
     def sign(self, vcon: Vcon, now: datetime) -> bytes:
         """Return the signed form. The payload is the vCon's bytes plus `updated_at`, so nothing is serialised twice."""
-        updated_at = f',"updated_at":"{now.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}}'.encode()
+        time = now.astimezone(UTC).isoformat(timespec="microseconds").removesuffix("+00:00")
+        updated_at = f',"updated_at":"{time}Z"}}'.encode()
         without_closing_brace = memoryview(vcon.data)[:-1]
         payload = _base64url(b"".join((without_closing_brace, updated_at)))
-        protected = _base64url(msgspec.json.encode({"alg": self.algorithm}))
+        protected = _protected_header(self.algorithm)
         # jwcrypto's JWS class would copy the payload many times, and pass it through JSON once more.
         signature_bytes = _signature_of(_load_key(self.private_key), b".".join((protected, payload)))
         header = {"x5c": self.x5c, "uuid": vcon.uuid}
@@ -86,6 +87,11 @@ class Signer(msgspec.Struct, frozen=True):
 
 def _base64url(data: bytes) -> bytes:
     return pybase64.urlsafe_b64encode(data, padded=False)
+
+
+@cache
+def _protected_header(algorithm: str) -> bytes:
+    return _base64url(msgspec.json.encode({"alg": algorithm}))
 
 
 def _signature_of(key: SigningKey, data: bytes) -> bytes:

@@ -7,13 +7,12 @@ import msgspec
 from mapping.items import Gap, SourceFile
 from mapping.json_values import Json, dump, parse
 from mapping.model.context import Environment
-from mapping.model.session import UNKNOWN, Agent, CarriedSpan, Entry, Session
+from mapping.model.session import UNKNOWN, Agent, Entry, Session
 from mapping.record.options import Lineage, RecordOptions
 from mapping.record.write.bodies import config_hash, timestamp, without_nulls
+from mapping.record.write.entries import write_entry
 from mapping.session.ids import name_based_id
 from mapping.version import VERSION
-
-_STATUS_CODES = {1: "OK", 2: "ERROR"}
 
 
 def write_records(session: Session, groups: list[list[Entry]], options: RecordOptions, lineage: Lineage) -> list[Json]:
@@ -32,7 +31,7 @@ def write_records(session: Session, groups: list[list[Entry]], options: RecordOp
         written_session = dict(header)
         if gaps:
             written_session["gaps"] = [_gap(gap, file_indices) for gap in gaps]
-        written_session["entries"] = [_entry(entry, file_indices, has_several_senders) for entry in entries]
+        written_session["entries"] = [write_entry(entry, file_indices, has_several_senders) for entry in entries]
         records.append(
             {
                 "version": "3.0.0-draft",
@@ -53,14 +52,12 @@ def gaps_of(session: Session, lineage: Lineage) -> list[Gap]:
 
 
 @cache
-def _config_text_and_hash(options: RecordOptions) -> tuple[str, str]:
-    text = dump(options)
-    return text, config_hash(parse(text))
+def _hash_of(options: RecordOptions) -> str:
+    return config_hash(parse(dump(options)))
 
 
 def _provenance(session: Session, files: list[SourceFile], options: RecordOptions) -> Json:
-    config, digest = _config_text_and_hash(options)
-    provenance = {"config": parse(config), "config-sha256": digest}
+    provenance: Json = {"config": options, "config-sha256": _hash_of(options)}
     if files:
         asserted = {} if session.files_seen else {"asserted": True}
         provenance["files"] = [msgspec.structs.asdict(file) | asserted for file in files]
@@ -118,97 +115,4 @@ def _gap(gap: Gap, file_indices: dict[SourceFile, int]) -> Json:
     written = {"kind": gap.kind, **gap.details}
     if gap.file:
         written["file"] = file_indices[gap.file]
-    return written
-
-
-def _entry(entry: Entry, file_indices: dict[SourceFile, int], names_sender: bool) -> Json:
-    assert entry.agent is not None
-    written: Json = {"type": entry.type, "id": entry.id, "timestamp": timestamp(entry.time), "agent-id": entry.agent.id}
-    if entry.parent:
-        written["parent-id"] = entry.parent.id
-    _add_payload(entry, written)
-    if entry.internal:
-        written["internal"] = True
-    if entry.from_history:
-        written["from-history"] = True
-    if entry.attributes:
-        written["attributes"] = entry.attributes
-    written["source"] = _source(entry, file_indices)
-    if names_sender and (sender := entry.source.sender or entry.item.origin.sender):
-        written["source"]["sender"] = sender
-    if entry.span:
-        written["span"] = _span(entry.span)
-    return written
-
-
-def _source(entry: Entry, file_indices: dict[SourceFile, int]) -> Json:
-    item = entry.item
-    source = entry.source
-    written: Json = {"sha256": source.sha256}
-    if item.trace_id:
-        written["trace-id"] = item.trace_id
-    if item.span_id:
-        written["span-id"] = item.span_id
-    if source.file and source.place:
-        written["file"] = file_indices[source.file]
-        written |= source.place
-    return written
-
-
-def _add_payload(entry: Entry, written: Json) -> None:
-    """Add the fields that depend on the entry's type."""
-    match entry.type:
-        case "assistant":
-            if entry.content is not None:
-                written["content"] = entry.content
-            if entry.model is not None:
-                written["model-id"] = entry.model
-            if entry.stop_reason:
-                written["stop-reason"] = entry.stop_reason
-            if entry.usage:
-                written["token-usage"] = msgspec.to_builtins(entry.usage)
-        case "tool-call":
-            written["name"] = entry.name
-            written["input"] = entry.content
-            written["call-id"] = entry.call_id
-        case "tool-result":
-            written["output"] = entry.content
-            written["call-id"] = entry.call_id
-            if entry.failed:
-                written["is-error"] = True
-        case "system-event":
-            written["event-type"] = entry.name
-            if entry.content:
-                written["data"] = entry.content
-        case _:
-            written["content"] = entry.content
-            if entry.encrypted:
-                written["encrypted"] = entry.encrypted
-
-
-def _span(carried: CarriedSpan) -> Json:
-    span = carried.span
-    written: Json = {
-        "trace-id": span.trace_id,
-        "id": span.span_id,
-        "name": span.name,
-        "kind": carried.kind,
-        "start": timestamp(span.start),
-        "end": timestamp(span.end),
-        "attributes": carried.attributes,
-    }
-    if span.parent_id:
-        written["parent-id"] = span.parent_id
-    if span.status_code or span.status_message:
-        code = _STATUS_CODES.get(span.status_code, "UNSET")
-        written["status"] = without_nulls({"code": code, "message": span.status_message or None})
-    if span.origin.scope:
-        written["scope"] = span.origin.scope
-    if carried.events:
-        written["events"] = [
-            {"name": event.name, "time": timestamp(event.time), "attributes": event.attributes}
-            for event in carried.events
-        ]
-    if span.links:
-        written["links"] = span.links
     return written

@@ -29,9 +29,7 @@ class TurnCursor(Struct):
     """The turn's newest calls, as many as this copy has requests left, the oldest last. None until it is needed."""
 
     def add_request(self, call: ToolCall, request: ToolRequest) -> None:
-        """Note that this request in the copy is that call, and that the call belongs to the turn."""
-        call.requested = True
-        self.turn.add_call(call)
+        """Note that this request in the copy is that call."""
         self.matched_calls.add(call)
         self.awaiting_result[call] = request.id
         if request.id:

@@ -237,6 +237,7 @@ class Thread:
             call.use_arguments_of(request)
         elif not call.matches(request.name, request.arguments):
             input.node.content_in_entries = False
+        cursor.turn.add_requested_call(call)
         cursor.add_request(call, request)
 
     def _count_text(self, part: TextPart, input: _Input) -> bool:
@@ -348,7 +349,8 @@ class Thread:
 
     def _read_output(self, parts: list[MessagePart], answer: Entry, turn: Turn, node: Node) -> None:
         """Add an output's replies to the turn, and write its tool calls and the results that the provider gave."""
-        cursor = TurnCursor(turn)
+        # It pairs the results that the provider gave with their requests. Few outputs have any.
+        cursor = TurnCursor(turn) if ToolResult in map(type, parts) else None
         for part in parts:
             if type(part) is Reply:
                 _, text = text_key(part)
@@ -357,9 +359,11 @@ class Thread:
                 self._reply_authors[node.step.item.trace_id, text] = answer.agent
             elif type(part) is ToolRequest:
                 call = self._tool_calls.add_request_of_answer(part, node, answer)
-                cursor.add_request(call, part)
+                turn.add_requested_call(call)
                 turn.final_reply = None
-            elif type(part) is ToolResult:
+                if cursor:
+                    cursor.add_request(call, part)
+            elif cursor and type(part) is ToolResult:
                 answered_call = cursor.match_result(part, self._tool_calls.with_id(part.id))
                 self._tool_calls.add_result(answered_call, part, node, answer.time, from_history=False)
             elif isinstance(part, StopReason):

@@ -72,6 +72,11 @@ class Turn(Struct, eq=False):
             self.calls_by_tool.setdefault(call.entry.name, []).append(call)
             self.calls_by_request.setdefault(request_key(call.entry.name, call.entry.content), []).append(call)
 
+    def add_requested_call(self, call: ToolCall) -> None:
+        """Add a call that a model's message holds."""
+        call.requested = True
+        self.add_call(call)
+
     def contains_text(self, key: TextKey) -> bool:
         """Tell whether the text is within the turn's latest texts of its type, run together and with no white space."""
         part_type, text = key

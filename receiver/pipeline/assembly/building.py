@@ -22,7 +22,7 @@ from mapping.stages import Stages
 from mapping.telemetry import Batch, Telemetry, collect
 from receiver.chunks import resent_chunk_ids, unpack
 from receiver.pipeline.assembly.protocol import AssemblyResult, WorkerConfig
-from store.buffer.reading import ChunkReader, new_reader
+from store.buffer.reading import BatchChunks, ChunkReader, new_reader
 from store.erasure import IS_SCREENING
 from store.errors import StatementError, StoreUnavailableError
 from store.model import Built, Failed, LeasedUnit, Outcome, RecordOwner, Skipped, VconCopy
@@ -86,6 +86,7 @@ class VconBuilder:
     def __init__(self, config: WorkerConfig, reader: ChunkReader) -> None:
         self._config = config
         self._reader = reader
+        self._chunks = BatchChunks(reader, [])
         self._screen: Screen | None = None
         self._archive_reader: ChunkReader | None = None
         self._has_looked_for_erasures = False
@@ -94,6 +95,7 @@ class VconBuilder:
         """Return a result for each unit, in order. A unit that fails does not affect the others."""
         batch = [_Progress(unit) for unit in units]
         self._has_looked_for_erasures = False
+        self._chunks = BatchChunks(self._reader, units)
         unfinished = [(progress, self._build(progress)) for progress in batch]
         while unfinished:
             unfinished = [(progress, stages) for progress, stages in unfinished if _run_next_stage(progress, stages)]
@@ -118,12 +120,13 @@ class VconBuilder:
         files_seen_by_chunk: dict[int, bool] = {}
 
         def batches() -> Iterator[Batch]:
-            for chunk_id, signal, sender, files_seen, data in self._reader.read(unit.chunks):
+            for chunk_id, signal, sender, files_seen, data in self._chunks.take(unit):
                 if not files_seen_by_chunk:
                     progress.first_sender = sender
                 files_seen_by_chunk[chunk_id] = files_seen
                 team = self._config.team_by_sender.get(sender or "")
-                yield from (Batch(message, sender, team) for message in unpack(signal, data))
+                for message in unpack(signal, data):
+                    yield Batch(message, sender, team)
 
         telemetry = replace(collect(batches()), files_seen=all(files_seen_by_chunk.values()))
         progress.fingerprint = telemetry.fingerprint

@@ -82,15 +82,17 @@ def collect(batches: Iterable[Batch], *, files_seen: bool = False) -> Telemetry:
     strings: StringPool = {}
     for batch in batches:
         message = batch.message
-        message.resource.DiscardUnknownFields()
-        key = message.resource.SerializeToString()
-        resource = resources.get(key) or resources.setdefault(key, read_resource(message.resource))
+        raw_resource = message.resource
+        raw_resource.DiscardUnknownFields()
+        key = raw_resource.SerializeToString()
+        resource = resources.get(key) or resources.setdefault(key, read_resource(raw_resource))
         if isinstance(message, ResourceSpans):
             # Only copies from different files need comparing again, so other batches are freed one by one.
             compare = resource.snapshot is None
-            for scope_spans in message.scope_spans:
+            # A slice copies a protobuf list in one call, which is faster than iterating over it.
+            for scope_spans in message.scope_spans[:]:
                 origin = Origin(resource, read_scope(scope_spans.scope), batch.sender, batch.team)
-                for raw in scope_spans.spans:
+                for raw in scope_spans.spans[:]:
                     span = read_span(raw, origin, strings)
                     first_senders.setdefault(span.trace_id, batch.sender)
                     copy = span, raw if compare and span.source.file else None

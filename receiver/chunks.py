@@ -5,6 +5,7 @@ A chunk is a MessagePack list of sections. Each item keeps the protobuf bytes th
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
@@ -35,13 +36,13 @@ def unpack(signal: Signal, data: bytes) -> Iterator[ResourceSpans | ResourceLogs
         if isinstance(message, ResourceSpans):
             spans = message.scope_spans.add()
             spans.MergeFromString(scope)
-            for item in items:
-                spans.spans.add().MergeFromString(item)
+            children: Any = spans.spans
         else:
             logs = message.scope_logs.add()
             logs.MergeFromString(scope)
-            for item in items:
-                logs.log_records.add().MergeFromString(item)
+            children = logs.log_records
+        for item in items:
+            children.add().MergeFromString(item)
         yield message
 
 

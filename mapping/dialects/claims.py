@@ -68,10 +68,9 @@ _MEANINGS = KeyCache(_meaning_of)
 def claims_in(attributes: Json) -> Claims:
     """Return the token counts and the reason for stopping that these attributes state."""
     claims = Claims()
-    for key, value in attributes.items():
+    for key in _MEANINGS.select(attributes):
         meaning = _MEANINGS[key]
-        if meaning is None:
-            continue
+        value = attributes[key]
         if meaning == "input tokens":
             claims.input_tokens = as_count(value)
         elif meaning == "output tokens":

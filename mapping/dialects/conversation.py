@@ -25,7 +25,7 @@ _NAMES_A_CONVERSATION = KeyCache(_names_a_conversation)
 
 def conversation_in(attributes: Json) -> str | None:
     """Return the id of the conversation that these attributes name."""
-    keys = [key for key in attributes if _NAMES_A_CONVERSATION[key]]
+    keys = list(_NAMES_A_CONVERSATION.select(attributes))
     if not keys:
         return None
     return first_text(attributes, _KEYS) or first_text(attributes, sorted(keys))

@@ -1,6 +1,6 @@
 """Remembers what was worked out about attributes' keys, since every span of an instrumentation has the same ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,6 +16,10 @@ class KeyCache(dict[str, T]):
     def __init__(self, classify: Callable[[str], T]) -> None:
         super().__init__()
         self._classify = classify
+
+    def select(self, keys: Iterable[str]) -> Iterator[str]:
+        """Yield the keys whose verdict is true."""
+        return filter(self.__getitem__, keys)
 
     def __missing__(self, key: str) -> T:
         verdict = self._classify(key)

@@ -18,6 +18,8 @@ from mapping.dialects.registry import PRODUCERS
 _SCOPES = frozenset(scope for producer in PRODUCERS for scope in producer.scopes)
 _MARKER_KEYS = frozenset(key for producer in PRODUCERS for key in producer.marker_keys)
 _PREFIXES = tuple({prefix for producer in PRODUCERS for prefix in producer.name_prefixes})
+_COMMONEST_KEY = b"gen_ai.operation.name"
+"""Finding it in a span's bytes spares decoding them."""
 _ANY_READER_TAKES_ANY_SPAN = any(
     producer.read and not (producer.marker_keys or producer.scopes or producer.name_prefixes) for producer in PRODUCERS
 )
@@ -59,6 +61,8 @@ def may_be_from_agent(spans: Sequence[bytes], scope_name: str) -> bool:
     if _ANY_READER_TAKES_ANY_SPAN or scope_name in _SCOPES:
         return True
     # Where an agent's spans are, the first is nearly always one, and the rest need not be read.
+    if spans and _COMMONEST_KEY in spans[0]:
+        return True
     return _may_hold_agent_span(spans[:1]) or _may_hold_agent_span(spans[1:])
 
 

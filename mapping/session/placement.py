@@ -4,18 +4,20 @@ from bisect import bisect_left, insort
 
 from mapping.model.dialects import Dialects
 from mapping.model.message_parts import Prompt
-from mapping.model.steps import AgentRun, Exchange, ToolRun
+from mapping.model.steps import AgentRun, ModelCall, ToolRun
 from mapping.session.statements import apply_statements
 from mapping.session.tasks import Branch, find_tasks, missing_parent
-from mapping.session.tree import Node, distinct_model_calls
+from mapping.session.tree import Node
 
 # Within a step of one of these kinds, a model gives a verdict or a query, and no answer to the user.
 _INTERNAL_KINDS = frozenset({"GUARDRAIL", "EVALUATOR", "RETRIEVER", "RERANKER"})
 
 
-def place_steps(nodes: list[Node], dialects: Dialects) -> None:
-    """Set each node's placement fields, and remove from agent runs the usage that is counted below them."""
-    calls = distinct_model_calls(nodes)
+def place_steps(nodes: list[Node], calls: list[Node], dialects: Dialects) -> None:
+    """Set each node's placement fields, and remove from agent runs the usage that is counted below them.
+
+    `calls` are the distinct model calls among the nodes.
+    """
     agent_runs = [node for node in nodes if type(node.step) is AgentRun]
     _set_enclosing_runs(nodes)
     _set_first_calls(calls)
@@ -128,7 +130,7 @@ def _summarise_below_agents(innermost_first: list[Node]) -> None:
     with_usage_in_own_thread: set[Node] = set()
     for node in innermost_first:
         step = node.step
-        assert isinstance(step, Exchange)
+        assert type(step) is ModelCall or type(step) is AgentRun
         if node.merged_into:
             continue
         node.stated_usage = step.usage
@@ -141,7 +143,8 @@ def _summarise_below_agents(innermost_first: list[Node]) -> None:
         if step.usage or node in with_usage_below:
             with_usage_below.add(outer)
         if outer.thread == node.thread and not step.side_call:
-            outer.has_prompt_below |= node.has_prompt_below or Prompt in map(type, step.inputs)
+            if not outer.has_prompt_below:
+                outer.has_prompt_below = node.has_prompt_below or Prompt in map(type, step.inputs)
             outer.has_output_below |= node.has_output_below or bool(step.outputs)
             if step.usage or node in with_usage_in_own_thread:
                 with_usage_in_own_thread.add(outer)

@@ -1,6 +1,7 @@
 """Turn telemetry into a session, by running the stages of reconstruction in order."""
 
 from itertools import chain
+from operator import attrgetter
 
 from mapping.items import Gap, Resource, Span
 from mapping.json_values import Json, dump
@@ -32,7 +33,7 @@ def reconstruct(telemetry: Telemetry, dialects: Dialects, *, of_an_agent: bool =
     if not nodes or not (from_agent or of_an_agent):
         return None
     origins = [node.step.item.origin for node in nodes]
-    resources = sorted({origin.resource for origin in origins}, key=dump)
+    resources = _resources_of(nodes)
     senders = {origin.sender for origin in origins}
     has_several_senders = len(senders.union(telemetry.first_senders.values())) > 1
     if has_several_senders:
@@ -44,7 +45,8 @@ def reconstruct(telemetry: Telemetry, dialects: Dialects, *, of_an_agent: bool =
     yield
 
     merge_duplicates(nodes)
-    place_steps(nodes, dialects)
+    calls = distinct_model_calls(nodes)
+    place_steps(nodes, calls, dialects)
     yield
 
     entries, agents, entry_gaps = write_entries(nodes, namespace, dialects)
@@ -59,8 +61,8 @@ def reconstruct(telemetry: Telemetry, dialects: Dialects, *, of_an_agent: bool =
         *chain.from_iterable(map(_resource_gaps, resources)),
         *chain.from_iterable(node.step.gaps for node in nodes),
         *entry_gaps,
-        *_content_gaps(nodes, has_content),
-        *check_record(nodes, entries, dialects),
+        *_content_gaps([node.call for node in calls], has_content),
+        *check_record(nodes, calls, entries, dialects),
     ]
     if not end:
         gaps.append(Gap("no-time"))
@@ -84,15 +86,21 @@ def reconstruct(telemetry: Telemetry, dialects: Dialects, *, of_an_agent: bool =
     )
 
 
+def _resources_of(nodes: list[Node]) -> list[Resource]:
+    """Return the distinct resources, in an order that does not depend on that of their arrival."""
+    resources = {node.step.item.origin.resource for node in nodes}
+    return sorted(resources, key=dump) if len(resources) > 1 else list(resources)
+
+
 def _attribute_sets_by_precedence(nodes: list[Node], resources: list[Resource]) -> list[Json]:
     """Return the attributes that may name the conversation: steps' from the root down, then resources'."""
-    from_root_down = sorted(nodes, key=lambda node: node.depth)
+    from_root_down = sorted(nodes, key=attrgetter("depth"))
     return [node.step.item.attributes for node in from_root_down] + [resource.attributes for resource in resources]
 
 
 def _session_id(nodes: list[Node], dialects: Dialects) -> str:
     """Return the id of the transcript snapshot, else of the conversation, else of the first trace."""
-    resources = sorted({node.step.item.origin.resource for node in nodes}, key=dump)
+    resources = _resources_of(nodes)
     attribute_sets = _attribute_sets_by_precedence(nodes, resources)
     candidates = chain(
         (resource.snapshot for resource in resources),
@@ -116,9 +124,8 @@ def _resource_gaps(resource: Resource) -> list[Gap]:
     return [*resource.gaps, Gap("dropped-attributes", {"resource": True, "count": resource.dropped})]
 
 
-def _content_gaps(nodes: list[Node], has_content: bool) -> list[Gap]:
+def _content_gaps(calls: list[ModelCall], has_content: bool) -> list[Gap]:
     """Return a `no-content` gap if the session, or any model call in it, lacks its messages."""
-    calls = [node.call for node in distinct_model_calls(nodes)]
     silent_calls = [call for call in calls if not call.outputs]
     any_call_has_output = len(silent_calls) < len(calls)
     count = sum(_lacks_content(call, has_content, any_call_has_output) for call in silent_calls)

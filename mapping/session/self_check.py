@@ -16,7 +16,7 @@ from mapping.model.message_parts import MessagePart, Reply, Speech, StopReason, 
 from mapping.model.session import UNKNOWN, Entry
 from mapping.model.steps import AgentRun, ModelCall, OtherStep, ToolRun, Usage
 from mapping.session.history.turns import MODEL_OUTPUT_TYPES
-from mapping.session.tree import Node, StatedRun, ThreadKey, distinct_model_calls
+from mapping.session.tree import Node, StatedRun, ThreadKey
 
 # A model that ends its turn without a word still uses a few tokens.
 _TOKENS_OF_EMPTY_REPLY = 8
@@ -27,9 +27,11 @@ MAX_SEARCHES = 500
 _UNCOUNTED_KINDS = ("EMBEDDING", "RERANKER")
 
 
-def check_record(nodes: list[Node], entries: list[Entry], dialects: Dialects) -> list[Gap]:
-    """Return an `inconsistent` or `unread` gap for each span whose entries are in doubt."""
-    calls = distinct_model_calls(nodes)
+def check_record(nodes: list[Node], calls: list[Node], entries: list[Entry], dialects: Dialects) -> list[Gap]:
+    """Return an `inconsistent` or `unread` gap for each span whose entries are in doubt.
+
+    `calls` are the distinct model calls among the nodes.
+    """
     claims = {node: dialects.claims_in(node.step.item.attributes) for node in calls}
     for node in calls:
         if node.entry and node.entry.stop_reason:
@@ -161,6 +163,8 @@ def _missing_calls(entries: list[Entry], node_of: dict[Item, Node], claims: dict
 def _missing_results(entries: list[Entry], node_of: dict[Item, Node]) -> Iterator[Gap]:
     """Find the tool calls that have no result, though their agent went on as if it had one."""
     answered = {entry.call_id for entry in entries if entry.type == "tool-result" and _has_outcome(entry, node_of)}
+    if answered.issuperset([entry.call_id for entry in entries if entry.type == "tool-call"]):
+        return
     unanswered: dict[ThreadKey, list[Entry]] = {}
     for entry in entries:
         node = node_of[entry.item]

@@ -49,7 +49,7 @@ class Limits:
     assembly_seconds: float = 600
     remembered_days: float = 90
 
-    batch_count: int = 64
+    batch_count: int = 128
     batch_bytes: int = 4 * MB
     """Units and deliveries are claimed this many at a time, or up to this size. A larger one goes alone."""
     connections: int = 8

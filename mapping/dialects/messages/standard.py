@@ -4,7 +4,6 @@ Most do, and reading them by that schema costs a third of working out each block
 rest. Both give the same parts.
 """
 
-from operator import attrgetter
 from typing import Any, Literal, final
 
 import msgspec
@@ -64,7 +63,6 @@ class _Message(Struct, forbid_unknown_fields=True, gc=False):
 
 
 _SPEAKERS: dict[str, type[Speech]] = {"system": SystemPrompt, "user": Prompt, "assistant": Reply}
-_content_of = attrgetter("content")
 _decode = msgspec.json.Decoder(list[_Message]).decode
 _decode_instructions = msgspec.json.Decoder(tuple[_Text]).decode
 
@@ -112,7 +110,7 @@ def read_standard_instructions(text: str) -> list[MessagePart] | None:
 
 
 def _speech(parts: list[_Text], speaker: type[Speech], resource: Resource) -> list[MessagePart]:
-    texts = list(map(_content_of, parts))
+    texts = [part.content for part in parts]
     words = "".join(texts)
     if not words:
         return []

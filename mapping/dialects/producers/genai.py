@@ -155,11 +155,10 @@ def usage_of(attributes: Json, prefix: str = _USAGE_PREFIX) -> Usage | None:
     """Return the token counts, under their current names or any other that is in use."""
     fields_by_key = _usage_fields_by_key(prefix)
     counts: Json = {}
-    for key in attributes:
-        if key in fields_by_key:
-            field = fields_by_key[key]
-            # A producer that writes a count under two names may leave one of them at zero.
-            counts[field] = counts.get(field) or attributes[key]
+    for key in filter(fields_by_key.get, attributes):
+        field = fields_by_key[key]
+        # A producer that writes a count under two names may leave one of them at zero.
+        counts[field] = counts.get(field) or attributes[key]
     if not counts:
         return None
     return Usage.of(counts.pop("input", None), counts.pop("output", None), **counts)

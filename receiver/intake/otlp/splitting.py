@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -27,12 +27,16 @@ from receiver.settings.limits import Limits
 from receiver.terminal import one_line
 from store.model import Signal, TraceChunk, UnitGroup
 
-_MESSAGE_TYPES = {"traces": (ResourceSpans, ScopeSpans, Span), "logs": (ResourceLogs, ScopeLogs, LogRecord)}
+ItemT = TypeVar("ItemT", Span, LogRecord)
+
+_MESSAGE_TYPES = {"traces": (ResourceSpans, ScopeSpans), "logs": (ResourceLogs, ScopeLogs)}
 _REQUEST_TYPES = {"traces": ExportTraceServiceRequest, "logs": ExportLogsServiceRequest}
 _REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK | trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _ZERO_TRACE_ID = bytes(16)
 _ZERO_SPAN_ID = bytes(8)
 _MAX_NAME_LENGTH = 200
+# Decoding into a used message is a third cheaper, but it frees nothing, so a message is replaced after this much.
+_REUSED_MESSAGE_BYTES = 64 << 10
 
 
 class Provenance(NamedTuple):
@@ -117,20 +121,23 @@ class Split:
             yield chunks
 
     def _split(self, body: bytes) -> None:
-        resource_type, scope_type, _ = _MESSAGE_TYPES[self._signal]
+        resource_type, scope_type = _MESSAGE_TYPES[self._signal]
+        by_trace = self._spans_by_trace if self._signal == "traces" else self._logs_by_trace
         repeated_bytes = 0
         previous_resource = None
         groups = None
         for raw_resource, raw_scope, items in wire.sections(body, _REQUEST_TYPES[self._signal], self._limits):
             if raw_resource is not previous_resource:
                 previous_resource = raw_resource
-                resource, resource_bytes, resource_fault = self._decode(resource_type, raw_resource)
+                resource: Any = resource_type()
+                resource_bytes, resource_fault = self._decode(resource, raw_resource)
                 groups = None if resource_fault else _ResourceGroups(resource.resource, self._provenance)
-            scope, scope_bytes, scope_fault = self._decode(scope_type, raw_scope)
+            scope: Any = scope_type()
+            scope_bytes, scope_fault = self._decode(scope, raw_scope)
             if groups is None or scope_fault:
                 self.refused[resource_fault or scope_fault] += len(items)
                 continue
-            items_by_trace = self._items_by_trace(items, groups)
+            items_by_trace = by_trace(items, groups)
             self._screen(items_by_trace, scope.scope.name)
             for trace, trace_items in items_by_trace.items():
                 self._sections_by_trace.setdefault(trace, []).append((resource_bytes, scope_bytes, trace_items))
@@ -152,54 +159,71 @@ class Split:
                 chunk = self._chunks_by_trace[trace]
                 chunk.may_be_from_agent = chunk.may_be_from_agent or is_logs or may_be_from_agent(items, scope_name)
 
-    def _decode(self, message_type: Any, data: bytes) -> tuple[Any, bytes, str]:
-        """Return the message, the bytes to store for it, and the reason to refuse it, which is empty if it is sound."""
+    def _decode(self, message: Any, data: bytes) -> tuple[bytes, str]:
+        """Decode into `message`. Return the bytes to store, and the reason to refuse them, which is empty if none."""
         max_values = self._limits.item_values
         # Nearly every item is too short to need counting, and this saves a call for each.
-        if len(data) > max_values and protobuf_exceeds(data, message_type.DESCRIPTOR, max_values):
-            return None, data, "too_large"
+        if len(data) > max_values and protobuf_exceeds(data, message.DESCRIPTOR, max_values):
+            return data, "too_large"
         try:
-            return message_type.FromString(data), data, ""
+            message.ParseFromString(data)
         except DecodeError:
-            message = wire.repair(message_type, data)
-            if message is None:
-                return None, data, "undecodable"
+            repaired = wire.repair(type(message), data)
+            if repaired is None:
+                return data, "undecodable"
             self.repaired += 1
-            return message, message.SerializeToString(), ""
+            message.CopyFrom(repaired)
+            return message.SerializeToString(), ""
+        return data, ""
 
-    def _items_by_trace(self, items: list[bytes], groups: _ResourceGroups) -> dict[str, list[bytes]]:
-        _, _, item_type = _MESSAGE_TYPES[self._signal]
-        add_to_outline = self._outline_span if item_type is Span else self._outline_log
-        items_by_trace: dict[str, list[bytes]] = {}
-        for raw_item in items:
-            item, data, fault = self._decode(item_type, raw_item)
+    def _sound_items(self, item_type: type[ItemT], raw_items: list[bytes]) -> Iterator[tuple[ItemT, bytes]]:
+        """Yield each item that can be kept, with the bytes to store for it. The next item overwrites its message."""
+        item = item_type()
+        decoded_bytes = 0
+        for raw_item in raw_items:
+            decoded_bytes += len(raw_item)
+            if decoded_bytes > _REUSED_MESSAGE_BYTES:
+                item = item_type()
+                decoded_bytes = len(raw_item)
+            data, fault = self._decode(item, raw_item)
             if fault:
                 self.refused[fault] += 1
-            elif trace := add_to_outline(item, groups):
-                items_by_trace.setdefault(trace, []).append(data)
-        return items_by_trace
+            else:
+                yield item, data
 
-    def _outline_span(self, span: Span, groups: _ResourceGroups) -> str | None:
-        """Add the span to its chunk's outline. Return the chunk's trace, or None if the span is refused."""
-        trace_id = span.trace_id
-        span_id = span.span_id
-        has_valid_trace_id = len(trace_id) == 16 and trace_id != _ZERO_TRACE_ID
-        has_valid_span_id = len(span_id) == 8 and span_id != _ZERO_SPAN_ID
-        if not (has_valid_trace_id and has_valid_span_id):
-            self.refused["invalid_id"] += 1
-            return None
-        parent_id = span.parent_span_id
-        if not any(parent_id):
-            parent_id = b""
-        has_remote_parent = span.flags & _REMOTE_PARENT == _REMOTE_PARENT
-        conversation = groups.conversation(span) if self._by_conversation else None
-        chunk = self._chunk_for(self._trace_key(trace_id), groups)
-        chunk.outline.append((span_id, parent_id, has_remote_parent, conversation))
-        return chunk.trace
+    def _spans_by_trace(self, raw_spans: list[bytes], groups: _ResourceGroups) -> dict[str, list[bytes]]:
+        """Add each span that can be kept to its chunk's outline, and return the spans' bytes by the chunk's trace."""
+        traces: dict[bytes, tuple[TraceChunk, list[bytes]]] = {}
+        for span, data in self._sound_items(Span, raw_spans):
+            trace_id = span.trace_id
+            span_id = span.span_id
+            has_valid_trace_id = trace_id in traces or _is_trace_id(trace_id)
+            if not has_valid_trace_id or len(span_id) != 8 or span_id == _ZERO_SPAN_ID:
+                self.refused["invalid_id"] += 1
+                continue
+            if trace_id not in traces:
+                traces[trace_id] = self._chunk_for(self._trace_key(trace_id), groups), []
+            parent_id = span.parent_span_id
+            if not any(parent_id):
+                parent_id = b""
+            has_remote_parent = span.flags & _REMOTE_PARENT == _REMOTE_PARENT
+            conversation = groups.conversation(span) if self._by_conversation else None
+            chunk, spans = traces[trace_id]
+            chunk.outline.append((span_id, parent_id, has_remote_parent, conversation))
+            spans.append(data)
+        return {chunk.trace: spans for chunk, spans in traces.values()}
+
+    def _logs_by_trace(self, raw_records: list[bytes], groups: _ResourceGroups) -> dict[str, list[bytes]]:
+        """Return the bytes of the log records that can be kept, by their chunk's trace."""
+        records_by_trace: dict[str, list[bytes]] = {}
+        for record, data in self._sound_items(LogRecord, raw_records):
+            if trace := self._outline_log(record, groups):
+                records_by_trace.setdefault(trace, []).append(data)
+        return records_by_trace
 
     def _outline_log(self, record: LogRecord, groups: _ResourceGroups) -> str | None:
         """Add the record's conversation to its chunk's outline. Return the chunk's trace, or None if it is dropped."""
-        has_trace = len(record.trace_id) == 16 and record.trace_id != _ZERO_TRACE_ID
+        has_trace = _is_trace_id(record.trace_id)
         needs_conversation = self._by_conversation or not has_trace
         conversation = groups.conversation(record) if needs_conversation else None
         if has_trace:
@@ -232,3 +256,7 @@ class Split:
             chunk.may_be_from_agent = False
             self._chunks_by_trace[trace] = chunk
         return chunk
+
+
+def _is_trace_id(trace_id: bytes) -> bool:
+    return len(trace_id) == 16 and trace_id != _ZERO_TRACE_ID

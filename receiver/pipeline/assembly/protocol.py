@@ -1,4 +1,4 @@
-"""The messages between the service and an assembly worker: MessagePack frames over a pipe, each after its length.
+"""The messages between the service and an assembly worker: MessagePack frames over a socket, each after its length.
 
 The service sends a `WorkerConfig`, and the worker answers with an empty frame once it is ready. After that, each
 request is a list of `LeasedUnit`, and each response a list with an `AssemblyResult` for each.

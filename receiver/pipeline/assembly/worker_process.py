@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import math
+import socket
 import sys
 import time
-from asyncio.subprocess import PIPE, Process
+from asyncio.subprocess import Process
 
 import msgspec
 
@@ -15,7 +16,6 @@ from store.model import LeasedUnit
 
 # -P keeps the working folder, which is not ours, off the worker's import path.
 COMMAND = (sys.executable, "-P", "-m", "receiver.pipeline.assembly.worker")
-_BUFFER_BYTES = 4 << 20
 _START_SECONDS = 60
 
 _decode_results = msgspec.msgpack.Decoder(list[AssemblyResult]).decode
@@ -33,6 +33,7 @@ class WorkerProcess:
         """When it last answered a batch, on the monotonic clock."""
         self._config = config
         self._process: Process | None = None
+        self._channel: socket.socket | None = None
         self._configured = False
 
     @property
@@ -47,9 +48,13 @@ class WorkerProcess:
 
     async def start(self) -> None:
         """Start a process and wait until it is ready, or raise `WorkerDiedError`."""
-        self._configured = False
+        await self.stop()
         try:
-            self._process = await asyncio.create_subprocess_exec(*COMMAND, stdin=PIPE, stdout=PIPE, limit=_BUFFER_BYTES)
+            # A socket can be read straight into a response's buffer, where a stream would copy each vCon three times.
+            self._channel, workers_end = socket.socketpair()
+            self._channel.setblocking(False)
+            with workers_end:
+                self._process = await asyncio.create_subprocess_exec(*COMMAND, stdin=workers_end, stdout=workers_end)
         except OSError as error:
             raise WorkerDiedError(f"no worker could be started: {error.strerror}") from None
         await self._request(self._config, _START_SECONDS)
@@ -63,27 +68,42 @@ class WorkerProcess:
 
     async def stop(self) -> None:
         """Kill the process. That loses nothing, since a worker holds nothing that the store does not."""
+        self._configured = False
         if self._process:
             await _kill(self._process)
             self._process = None
+        if self._channel:
+            self._channel.close()
+            self._channel = None
 
-    async def _request(self, message: object, timeout_seconds: float) -> bytes:
+    async def _request(self, message: object, timeout_seconds: float) -> bytearray:
         process = self._process
-        assert process and process.stdin and process.stdout
+        channel = self._channel
+        assert process and channel
         frame = msgspec.msgpack.encode(message)
         try:
             async with asyncio.timeout(timeout_seconds):
-                if not process.stdin.is_closing():
-                    process.stdin.write(FRAME_LENGTH.pack(len(frame)) + frame)
-                [length] = FRAME_LENGTH.unpack(await process.stdout.readexactly(FRAME_LENGTH.size))
-                return await process.stdout.readexactly(length)
+                await asyncio.get_running_loop().sock_sendall(channel, FRAME_LENGTH.pack(len(frame)) + frame)
+                [length] = FRAME_LENGTH.unpack(await _receive_exactly(channel, FRAME_LENGTH.size))
+                return await _receive_exactly(channel, length)
         except TimeoutError:
             await _kill(process)
             raise WorkerDiedError(f"the worker gave no answer within {timeout_seconds:g} seconds") from None
-        except (asyncio.IncompleteReadError, OSError):
+        except (EOFError, OSError):
             code = await process.wait()
             cause = f"got signal {-code}" if code < 0 else f"exited with {code}"
             raise WorkerDiedError(f"the worker {cause}") from None
+
+
+async def _receive_exactly(channel: socket.socket, length: int) -> bytearray:
+    received = bytearray(length)
+    unfilled = memoryview(received)
+    while unfilled:
+        count = await asyncio.get_running_loop().sock_recv_into(channel, unfilled)
+        if not count:
+            raise EOFError
+        unfilled = unfilled[count:]
+    return received
 
 
 async def _kill(process: Process) -> None:

@@ -70,9 +70,8 @@ def describe(data: bytes, *, index_text: bool) -> Description:
         size=len(data),
         sha256=hashlib.sha256(data).hexdigest(),
     )
-    terms = _labels(view, record)
-    if index_text:
-        terms |= words_of(searchable_text(view))
+    terms = words_of(searchable_text(view)) if index_text else set()
+    terms |= _labels(view, record)
     return Description(record, " ".join(terms), usage, _series(view), len(view.entries))
 
 

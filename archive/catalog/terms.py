@@ -23,6 +23,8 @@ _UNSPACED_RUN = re.compile(
 _FOLD_ASCII = bytes(
     byte if byte >= 0x80 else ord(chr(byte).lower() if chr(byte).isalnum() else " ") for byte in range(256)
 )
+_SHAPES = bytes(byte if byte == ord(" ") else ord("x") for byte in range(256))
+_LONG_WORD_SHAPE = b"x" * (MAX_WORD_LENGTH + 1)
 
 
 class _Separators(dict[int, str]):
@@ -56,13 +58,15 @@ def words_of(text: str) -> set[str]:
 
     In a script without spaces, each character and each pair of neighbours counts as a word.
     """
-    pieces = set(text.encode(errors="replace").translate(_FOLD_ASCII).decode().split())
+    folded = text.encode(errors="replace").translate(_FOLD_ASCII)
+    pieces = set(folded.decode().split())
     other_scripts = [] if text.isascii() else [piece for piece in pieces if not piece.isascii()]
     if other_scripts:
         pieces.difference_update(other_scripts)
         pieces.update(_words_beyond_ascii(" ".join(other_scripts)))
-    has_long_word = max(map(len, pieces), default=0) > MAX_WORD_LENGTH
-    return {word[:MAX_WORD_LENGTH] for word in pieces} if has_long_word else pieces
+    # One search of the whole text is much cheaper than measuring each word.
+    may_have_long_word = other_scripts or _LONG_WORD_SHAPE in folded.translate(_SHAPES)
+    return {word[:MAX_WORD_LENGTH] for word in pieces} if may_have_long_word else pieces
 
 
 def _words_beyond_ascii(text: str) -> set[str]:

@@ -1,5 +1,6 @@
 """Decides when a trace or a unit closes, and which conversation a trace belongs to."""
 
+import math
 from collections import defaultdict
 
 from store.buffer.rows import TraceRow, UnitRow
@@ -119,6 +120,9 @@ def schedule(unit: UnitRow, last_trace_closes_at: float, policy: BufferPolicy) -
         unit.closes_at = max(last_trace_closes_at, unit.arrived_at + policy.conversation_idle)
     else:
         unit.closes_at = last_trace_closes_at
+    if not unit.needs_assembly:
+        # Nobody waits for such a unit, so those of one second close in one transaction.
+        unit.closes_at = math.ceil(unit.closes_at)
     unit.purge_at = None
     unit.forget_at = None
     unit.error = None

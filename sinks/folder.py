@@ -1,9 +1,10 @@
 """Deliver to a folder or a bucket, one file for each vCon."""
 
 import hashlib
+import posixpath
 import re
 from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from sinks.base import DeliveryError, OutgoingVcon
@@ -12,6 +13,7 @@ from sinks.blobs.base import BlobError, BlobStore
 DEFAULT_PATTERN = "{uuid}.vcon.json"
 
 _ORIGIN_FIELD = re.compile(r"\{(team|sender|service)\}")
+_UNSAFE_IN_NAME = re.compile(r"^[.-]|[^A-Za-z0-9_.-]|\.$")
 
 
 class Origin(NamedTuple):
@@ -39,20 +41,19 @@ def check_pattern(pattern: str) -> str:
 
 def file_name(vcon: OutgoingVcon, pattern: str = DEFAULT_PATTERN, origin: Origin = _UNKNOWN_ORIGIN) -> str:
     """Return the path of a vCon's file, relative to its folder."""
-    known = {"team": origin.team, "sender": "+".join(sorted(origin.senders)), "service": origin.service}
-    name = pattern.format(
-        uuid=_safe_component(vcon.uuid),
-        date=vcon.created_at[:10],
-        session=_safe_component(vcon.session_id),
-        **{field: _safe_component(value) if value else "_" for field, value in known.items()},
-    )
+    fields = {"uuid": _safe_component(vcon.uuid), "date": vcon.created_at[:10]}
+    if "{session}" in pattern:
+        fields["session"] = _safe_component(vcon.session_id)
+    if _ORIGIN_FIELD.search(pattern):
+        known = {"team": origin.team, "sender": "+".join(sorted(origin.senders)), "service": origin.service}
+        fields |= {field: _safe_component(value) if value else "_" for field, value in known.items()}
     # A pattern may be spelled `./a//{uuid}`, and a blob key may not.
-    return str(PurePosixPath(name))
+    return posixpath.normpath(pattern.format_map(fields))
 
 
 def _safe_component(recorded: str) -> str:
     """Turn recorded text into one path component that is no option, hidden file or shell syntax."""
-    name = re.sub(r"^[.-]|[^A-Za-z0-9_.-]|\.$", "_", recorded[:80])
+    name = _UNSAFE_IN_NAME.sub("_", recorded[:80])
     if name and name == recorded:
         return name
     # The hash keeps apart two ids that differ only in what was replaced.

@@ -117,7 +117,7 @@ def _first_prompt(view: RecordView) -> str | None:
 
 
 def _usage_by_model(view: RecordView) -> dict[str, list[int]]:
-    totals: dict[str, list[int]] = {}
+    counts_by_model: dict[str, list[tuple[int, ...]]] = {}
     for entry in view.entries:
         is_model_call = entry.type == schema.ASSISTANT and not entry.from_history
         if not (is_model_call or entry.usage):
@@ -125,10 +125,12 @@ def _usage_by_model(view: RecordView) -> dict[str, list[int]]:
         agent = None if entry.model else view.agent_of(entry)
         model = entry.model or (agent.model if agent else None) or ""
         used = entry.usage or schema.TokenUsage()
-        added = int(is_model_call), used.input, used.output, used.cached, used.reasoning
-        before = totals.get(model, [0] * len(added))
-        totals[model] = [min(total + (count or 0), _MAX_COUNT) for total, count in zip(before, added, strict=True)]
-    return totals
+        counts = int(is_model_call), used.input or 0, used.output or 0, used.cached or 0, used.reasoning or 0
+        counts_by_model.setdefault(model, []).append(counts)
+    return {
+        model: [min(sum(column), _MAX_COUNT) for column in zip(*rows, strict=True)]
+        for model, rows in counts_by_model.items()
+    }
 
 
 def _labels(view: RecordView, record: Record) -> set[str]:
@@ -142,7 +144,7 @@ def _labels(view: RecordView, record: Record) -> set[str]:
         "tool": [call.tool_name for call in view.entries_of(schema.TOOL_CALL)],
         "file": [ending for path in _changed_paths(view) for ending in _endings(path)],
     }
-    labels = {label(field, value) for field, given in values.items() for value in distinct(given)}
+    labels = {label(field, value) for field, given in values.items() for value in set(given) if value}
     if record.failed:
         labels.add(label("failed"))
     if record.gaps:

@@ -85,6 +85,14 @@ class _Draft:
         self._file.write(self._data)
         self._file.flush()
 
+    def start_syncing(self) -> None:
+        """Have Linux start to write the bytes, so that the syncs of many drafts do not each wait for their own."""
+        assert self._file
+        if hasattr(os, "posix_fadvise"):
+            # It is only advice, which a file system may refuse. `sync` reports any failure to write.
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def sync(self) -> None:
         """Put the bytes on the disk and close the file, since Windows cannot rename an open one."""
         assert self._file
@@ -107,7 +115,7 @@ class _Draft:
                 self._temporary.unlink()
 
 
-_STEPS = (_Draft.write, _Draft.sync, _Draft.put_in_place)
+_STEPS = (_Draft.write, _Draft.start_syncing, _Draft.sync, _Draft.put_in_place)
 
 
 def _publish_many(root: Path, blobs: list[tuple[str, bytes]]) -> dict[str, BlobError]:

@@ -54,7 +54,8 @@ class WorkerProcess:
             self._channel, workers_end = socket.socketpair()
             self._channel.setblocking(False)
             with workers_end:
-                self._process = await asyncio.create_subprocess_exec(*COMMAND, stdin=workers_end, stdout=workers_end)
+                descriptor = workers_end.fileno()
+                self._process = await asyncio.create_subprocess_exec(*COMMAND, stdin=descriptor, stdout=descriptor)
         except OSError as error:
             raise WorkerDiedError(f"no worker could be started: {error.strerror}") from None
         await self._request(self._config, _START_SECONDS)

@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+# As `serve` does. Otherwise gRPC starts a thread in each forked child, which can crash before the child's exec.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

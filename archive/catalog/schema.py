@@ -48,7 +48,11 @@ async def _create_tables(tx: Transaction) -> None:
                       USING fts5(terms, detail = none, columnsize = 0, tokenize = "ascii tokenchars '_'")""",
             postgres='CREATE TABLE catalog_index (position BIGINT PRIMARY KEY, terms TEXT[] COLLATE "C" NOT NULL)',
         ),
-        PerDatabase(sqlite=None, postgres="CREATE INDEX catalog_index_terms ON catalog_index USING gin (terms)"),
+        PerDatabase(
+            # Merging eight segments at a time, and not four, writes each term again less often.
+            sqlite="INSERT INTO catalog_index (catalog_index, rank) VALUES ('automerge', 8)",
+            postgres="CREATE INDEX catalog_index_terms ON catalog_index USING gin (terms)",
+        ),
         """CREATE TABLE catalog_usage (position BIGINT NOT NULL, model TEXT NOT NULL, calls BIGINT NOT NULL,
                input BIGINT NOT NULL, output BIGINT NOT NULL, cached BIGINT NOT NULL, reasoning BIGINT NOT NULL)""",
         "CREATE INDEX catalog_usage_position ON catalog_usage (position)",

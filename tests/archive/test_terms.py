@@ -31,3 +31,9 @@ def test_words_are_found_in_any_script_and_case(text, query):
 @pytest.mark.parametrize(("text", "query"), [("refunded", "refund"), ("退出付款", "退款"), ("काम", "कम")])
 def test_a_part_of_a_word_is_not_the_word(text, query):
     assert not words_of(query) <= words_of(text)
+
+
+@pytest.mark.parametrize("letter", ["a", "ж"])
+@pytest.mark.parametrize(("length", "kept"), [(64, 64), (65, 64)])
+def test_a_long_word_is_known_by_its_beginning(letter, length, kept):
+    assert words_of(f"one {letter * length}, two") == {"one", letter * kept, "two"}

@@ -12,7 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from mapping.assemble import assemble
 from mapping.dialects.messages.shapes import read_messages
-from mapping.dialects.messages.standard import read_standard
+from mapping.dialects.messages.standard import read_standard, read_standard_instructions
 from mapping.items import Resource
 from mapping.record.options import RecordOptions
 from mapping.telemetry import Batch, collect
@@ -134,3 +134,10 @@ def test_messages_read_by_the_standard_schema_give_the_same_parts_as_any_others(
         for role in ("system", "user", "assistant")
     ]
     assert read_standard(json.dumps(messages), Resource({})) == read_messages(messages, "user", Resource({}))
+
+
+@pytest.mark.parametrize("text", ["Be brief.", "None", " ", "AIMessage(content='x')", '{"role": "user"}', "[tool: a]"])
+def test_instructions_read_by_the_standard_schema_give_the_same_parts_as_any_others(text):
+    blocks = [{"type": "text", "content": text}]
+    expected = read_messages({"role": "system", "parts": blocks}, "system", Resource({}))
+    assert read_standard_instructions(json.dumps(blocks)) == expected

@@ -13,7 +13,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from bench.workload import run_spans
+from mapping.record.options import RecordOptions
 from receiver.pipeline.assembly import worker_process as workers
+from receiver.pipeline.assembly.protocol import WorkerConfig
 from receiver.pipeline.replay import replay_all
 from tests.receiver.batches import traces
 from tests.receiver.harness import GRACE, until
@@ -206,3 +208,19 @@ async def test_the_database_restarts_under_load_on_two_replicas(start, postgres,
     assert len(set(webhook.accepted)) == len(runs)
     assert {tuple(span_ids(vcon)) for vcon in replicas[0].received} == {tuple(ids_of(spans)) for spans in runs}
     assert [(await replica.get("/readyz"))[0] for replica in replicas] == [200, 200]
+
+
+async def test_a_worker_that_is_started_again_leaves_no_socket_open(tmp_path):
+    config = WorkerConfig(f"sqlite:///{tmp_path}/store.db", RecordOptions(), None, {}, 1, {}, {})
+    worker = workers.WorkerProcess(config)
+    await worker.start()
+    open_files = psutil.Process().num_fds()
+    [process] = worker_processes()
+    process.kill()
+    with pytest.raises(workers.WorkerDiedError, match="signal 9"):
+        await worker.assemble([], 60)
+    await worker.start()
+    assert await worker.assemble([], 60) == []
+    assert psutil.Process().num_fds() <= open_files
+    await worker.stop()
+    assert worker_processes() == []

@@ -3,7 +3,7 @@
 import asyncio
 import math
 
-from store.buffer.reading import open_reader
+from store.buffer.reading import BatchChunks, open_reader
 from store.model import Failed, Skipped
 from tests.store.examples import PLENTY, POLICY, assemble, built, chunk, claims, deliveries, queue, span, whole
 
@@ -18,6 +18,20 @@ async def test_a_worker_reads_back_the_leased_chunks(store, store_url, clock):
             return [tuple(row) for row in reader.read(claim.chunks)]
 
     assert await asyncio.to_thread(read) == [(claim.chunks[0], "traces", "billing", True, b"x" * 10)]
+
+
+async def test_each_unit_of_a_batch_gets_its_own_chunks_in_order(store, store_url, clock):
+    await store.accept([chunk("u", span("a", "root"), size=1), chunk("t", span("a", "root"), size=2)])
+    await store.accept([whole("t", size=3), whole("u", size=4)])
+    clock.advance(POLICY.grace)
+    batch = await claims(store)
+
+    def read():
+        with open_reader(store_url) as reader:
+            chunks = BatchChunks(reader, batch)
+            return {claim.name: [len(data) for *_, data in chunks.take(claim)] for claim in batch}
+
+    assert await asyncio.to_thread(read) == {"t": [2, 3], "u": [1, 4]}
 
 
 async def test_an_empty_store_has_nothing_to_wake_for(store):
@@ -130,6 +144,20 @@ async def test_a_trace_with_no_agent_is_kept_only_for_the_idle_time(store, clock
     clock.advance(POLICY.idle)
     assert await store.purge() == 1
     assert await store.accept([chunk("t", span("b", "root"))]) == POLICY.idle
+
+
+async def test_web_traces_of_one_second_close_together_and_an_agents_trace_does_not_wait_for_that(store, clock):
+    closed = []
+    store.on_no_agent = closed.append
+    clock.advance(math.ceil(clock()) - clock() + 0.25)
+    assert await store.accept([whole("a", may_be_from_agent=False)]) == POLICY.grace + 0.75
+    clock.advance(0.25)
+    await store.accept([whole("b", may_be_from_agent=False), whole("c", may_be_from_agent=False)])
+    assert await store.accept([chunk("c", span("late", "root"))]) == POLICY.grace
+    clock.advance(POLICY.grace)
+    assert ([claim.name for claim in await claims(store)], closed) == (["c"], [])
+    clock.advance(0.5)
+    assert (await claims(store), closed) == ([], [2])
 
 
 async def test_a_shortfall_purges_the_oldest_first(store, clock):

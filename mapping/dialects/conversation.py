@@ -32,6 +32,6 @@ def conversation_in(attributes: Json) -> str | None:
 
 
 def conversation_id(attributes: Iterable[KeyValue]) -> str | None:
-    """Return the id of the conversation that raw attributes name, decoding only those that might name it."""
+    """Return the id of the conversation that raw attributes name, decoding only those whose keys name one."""
     candidates = {pair.key: value_of(pair.value) for pair in attributes if _NAMES_A_CONVERSATION[pair.key]}
     return conversation_in(candidates) if candidates else None

@@ -1,4 +1,4 @@
-"""Remembers what was worked out about attributes' keys, since every span of an instrumentation has the same ones."""
+"""Remembers what was worked out about the short texts that every span repeats, such as the keys of its attributes."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar

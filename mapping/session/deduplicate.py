@@ -24,8 +24,7 @@ def merge_duplicates(nodes: list[Node]) -> None:
     join_fragments(calls)
     _merge_nested_calls(nodes)
     _merge_calls_by_response_id(calls)
-    scopes = [node.step.item.origin.scope for node in calls]
-    has_several_instrumentations = scopes[1:] != scopes[:-1]
+    has_several_instrumentations = len({_scope_key(node.step) for node in calls}) > 1
     if has_several_instrumentations:
         _merge_side_by_side_calls(calls)
         _merge_calls_by_output(calls)

@@ -5,13 +5,14 @@ import contextlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from store.checksums import is_intact
 from store.db import sqlite_errors
 from store.db.database import Row, Statement, sqlite_path
-from store.errors import StoreDamagedError
+from store.errors import StoreDamagedError, StoreUnavailableError
 from store.model import LeasedUnit, Signal
 from store.schema import SCHEMA
 
@@ -63,17 +64,26 @@ class BatchChunks:
     def __init__(self, reader: ChunkReader, units: list[LeasedUnit]) -> None:
         self._reader = reader
         self._units = units
-        self._chunks_by_id: dict[int, StoredChunk] | None = None
 
     def take(self, unit: LeasedUnit) -> Iterable[StoredChunk]:
         """Return one unit's chunks as `ChunkReader.read` does, and forget them."""
+        chunks_by_id = self._chunks_by_id
+        if chunks_by_id is None:
+            return self._reader.read(unit.chunks)
+        return [chunks_by_id.pop(chunk_id) for chunk_id in unit.chunks if chunk_id in chunks_by_id]
+
+    @cached_property
+    def _chunks_by_id(self) -> dict[int, StoredChunk] | None:
+        """All of the chunks, or None if each unit is to read its own."""
         if len(self._units) == 1:
             # A unit that is alone may be huge, so its chunks are not all in memory at once.
-            return self._reader.read(unit.chunks)
-        if self._chunks_by_id is None:
-            chunk_ids = sorted([chunk_id for claimed in self._units for chunk_id in claimed.chunks])
-            self._chunks_by_id = {chunk[0]: chunk for chunk in self._reader.read(chunk_ids)}
-        return [self._chunks_by_id.pop(chunk_id) for chunk_id in unit.chunks if chunk_id in self._chunks_by_id]
+            return None
+        chunk_ids = sorted([chunk_id for unit in self._units for chunk_id in unit.chunks])
+        try:
+            return {chunk[0]: chunk for chunk in self._reader.read(chunk_ids)}
+        except StoreUnavailableError:
+            # The disk may fail on one unit's chunks only, which must not hold up the others.
+            return None
 
 
 class _SqliteReader(ChunkReader):

@@ -141,3 +141,11 @@ def test_instructions_read_by_the_standard_schema_give_the_same_parts_as_any_oth
     blocks = [{"type": "text", "content": text}]
     expected = read_messages({"role": "system", "parts": blocks}, "system", Resource({}))
     assert read_standard_instructions(json.dumps(blocks)) == expected
+
+
+@pytest.mark.parametrize(
+    "block",
+    [{"content": "a"}, {"type": "reasoning", "content": "a"}, {"type": "text", "content": "a", "vac.time": 1}, "a"],
+)
+def test_instructions_in_any_other_shape_are_left_to_the_general_reader(block):
+    assert read_standard_instructions(json.dumps([block])) is None

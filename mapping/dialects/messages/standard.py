@@ -64,7 +64,8 @@ class _Message(Struct, forbid_unknown_fields=True, gc=False):
 
 _SPEAKERS: dict[str, type[Speech]] = {"system": SystemPrompt, "user": Prompt, "assistant": Reply}
 _decode = msgspec.json.Decoder(list[_Message]).decode
-_decode_instructions = msgspec.json.Decoder(tuple[_Text]).decode
+# Only within a union does msgspec require a part's type.
+_decode_instructions = msgspec.json.Decoder(tuple[_Text | _Reasoning]).decode
 
 
 def read_standard(text: str, resource: Resource) -> list[MessagePart] | None:
@@ -105,7 +106,7 @@ def read_standard_instructions(text: str) -> list[MessagePart] | None:
         (block,) = _decode_instructions(text)
     except (msgspec.DecodeError, RecursionError):
         return None
-    is_plain = block.content and block.source is None and not block.time
+    is_plain = type(block) is _Text and block.content and block.source is None and not block.time
     return [SystemPrompt(block.content)] if is_plain else None
 
 

@@ -38,7 +38,7 @@ def seal(fields: Json, start_ms: int) -> Vcon:
     hash_without_uuid.update(data.getbuffer()[uuid_field_length:])
     uuid = _uuid8(start_ms, hash_without_uuid.digest())
     data.write(f"{_BEFORE_UUID}{uuid}".encode())
-    return Vcon(uuid, data.getvalue(), str(fields.get("created_at")))
+    return Vcon(uuid, data.getvalue(), fields.get("created_at", ""))
 
 
 def _uuid8(milliseconds: int, digest: bytes) -> str:

@@ -160,7 +160,7 @@ class Split:
                 chunk.may_be_from_agent = chunk.may_be_from_agent or is_logs or may_be_from_agent(items, scope_name)
 
     def _decode(self, message: Any, data: bytes) -> tuple[bytes, str]:
-        """Decode into `message`. Return the bytes to store, and the reason to refuse them, which is empty if none."""
+        """Decode into `message`. Return the bytes to store, and the reason to refuse them or else ""."""
         max_values = self._limits.item_values
         # Nearly every item is too short to need counting, and this saves a call for each.
         if len(data) > max_values and protobuf_exceeds(data, message.DESCRIPTOR, max_values):

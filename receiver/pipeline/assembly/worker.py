@@ -19,14 +19,14 @@ from store.buffer.reading import open_reader
 from store.model import LeasedUnit
 
 
-def _read_frames(pipe: BinaryIO) -> Iterator[bytes]:
-    while header := pipe.read(FRAME_LENGTH.size):
-        yield pipe.read(FRAME_LENGTH.unpack(header)[0])
+def _read_frames(stream: BinaryIO) -> Iterator[bytes]:
+    while header := stream.read(FRAME_LENGTH.size):
+        yield stream.read(FRAME_LENGTH.unpack(header)[0])
 
 
-def _write_frame(pipe: BinaryIO, frame: bytes) -> None:
-    pipe.writelines((FRAME_LENGTH.pack(len(frame)), frame))
-    pipe.flush()
+def _write_frame(stream: BinaryIO, frame: bytes) -> None:
+    stream.writelines((FRAME_LENGTH.pack(len(frame)), frame))
+    stream.flush()
 
 
 def _serve_requests(requests: Iterator[bytes], responses: BinaryIO) -> None:
@@ -44,11 +44,11 @@ def _serve_requests(requests: Iterator[bytes], responses: BinaryIO) -> None:
 
 
 def main() -> None:
-    """Answer the service's requests until it closes the pipe."""
+    """Answer the service's requests until it closes the socket."""
     # A terminal or a service manager signals the whole group, and the service decides when its workers stop.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
-    with contextlib.suppress(BrokenPipeError, StopIteration), os.fdopen(os.dup(1), "wb") as responses:
+    with contextlib.suppress(ConnectionError, StopIteration), os.fdopen(os.dup(1), "wb") as responses:
         # Whatever a library prints goes to the log, and not among the responses.
         os.dup2(2, 1)
         _serve_requests(_read_frames(sys.stdin.buffer), responses)

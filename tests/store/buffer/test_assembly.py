@@ -3,7 +3,10 @@
 import asyncio
 import math
 
+import pytest
+
 from store.buffer.reading import BatchChunks, open_reader
+from store.errors import StoreUnavailableError
 from store.model import Failed, Skipped
 from tests.store.examples import PLENTY, POLICY, assemble, built, chunk, claims, deliveries, queue, span, whole
 
@@ -32,6 +35,28 @@ async def test_each_unit_of_a_batch_gets_its_own_chunks_in_order(store, store_ur
             return {claim.name: [len(data) for *_, data in chunks.take(claim)] for claim in batch}
 
     assert await asyncio.to_thread(read) == {"t": [2, 3], "u": [1, 4]}
+
+
+async def test_a_chunk_that_the_disk_cannot_read_holds_up_only_its_own_unit(store, store_url, clock, monkeypatch):
+    await store.accept([whole(name) for name in "abc"])
+    clock.advance(POLICY.grace)
+    first, unreadable, last = batch = await claims(store)
+
+    def read():
+        with open_reader(store_url) as reader:
+
+            def failing_read(chunk_ids, real_read=reader.read):
+                if unreadable.chunks[0] in chunk_ids:
+                    raise StoreUnavailableError("disk I/O error")
+                return real_read(chunk_ids)
+
+            monkeypatch.setattr(reader, "read", failing_read)
+            chunks = BatchChunks(reader, batch)
+            with pytest.raises(StoreUnavailableError):
+                list(chunks.take(unreadable))
+            return [chunk_id for claim in (first, last) for chunk_id, *_ in chunks.take(claim)]
+
+    assert await asyncio.to_thread(read) == first.chunks + last.chunks
 
 
 async def test_an_empty_store_has_nothing_to_wake_for(store):

@@ -35,7 +35,8 @@ class KnownContentFilter:
     def _prune_attribute(self, value: Any, resource: Resource) -> Any:
         parsed = structured(value)
         if bounded(parsed) is not parsed:
-            return value
+            # A reader may have parsed the value already, and then it has to become text again.
+            return bounded(value)
         if comparable_text(parsed) in self._texts:
             return _REPEATED
         pruned = self._prune(parsed, resource)

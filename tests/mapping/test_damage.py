@@ -5,6 +5,7 @@ import json
 import pytest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from mapping.record.redact.document import redact
 from tests.mapping.records import assert_valid
 from tests.mapping.traces import Trace, add_attributes, assembled, assistant, call, record, user
 
@@ -96,6 +97,17 @@ def test_arguments_nested_too_deeply_become_text(depth, encoding):
     trace, text = Trace(), "[" * depth + "]" * depth
     trace.chat([user("Go.")], assistant(call("run", text, "a")))
     assert record(trace, vac_encoding=encoding).tools[0][1] == text
+
+
+def test_a_log_body_nested_too_deeply_stays_text_and_can_be_redacted():
+    trace = Trace()
+    hello(trace)
+    body = '{"content":"Hi","more":' + "[" * 600 + "]" * 600 + "}"
+    trace.log("gen_ai.user.message", body=body)
+    trace.log("gen_ai.choice", body='{"more":' + "[" * 600 + "]" * 600 + "}")
+    copy = redact(assembled(trace).vcon.document, frozenset({"personal"}))
+    assert b'"more":[' not in copy.data
+    assert b'\\"more\\":' + b"[" * 600 in copy.data
 
 
 def test_two_different_spans_with_one_id():

@@ -10,7 +10,7 @@ from mapping.dialects.messages.blocks import tool_input, tool_output
 from mapping.dialects.producer import AttributePatterns, Producer, ReadContext
 from mapping.dialects.producers import genai
 from mapping.items import Gap, Item, Log, Span
-from mapping.json_values import Json, as_list, as_object, as_text, structured
+from mapping.json_values import Json, as_list, as_object, as_text, bounded, structured
 from mapping.model.message_parts import MessagePart, Note, Prompt, Reasoning, Reply, ToolRequest, ToolResult
 from mapping.model.steps import AgentRun, ModelCall, OtherStep, Step, ToolRun, Usage
 
@@ -125,7 +125,7 @@ def _outputs(contents: list[Json]) -> list[MessagePart]:
 def _request_or_note(block: Json) -> MessagePart:
     call = as_object(block.get("functionCall"))
     if not call:
-        return Note("model", block)
+        return Note("model", bounded(block))
     name = as_text(call.get("name")) or "unknown"
     return ToolRequest(_bare_id(call.get("id"), name), name, tool_input(call.get("args")))
 
@@ -153,7 +153,7 @@ def _new_inputs(history: Any, *, may_hold_prompt: bool, logged_prompt: str | Non
         elif text and may_hold_prompt and not text.lstrip().startswith(_HARNESS_OPENINGS):
             parts.append(Prompt(text))
         elif text is None or text != logged_prompt:
-            parts.append(Note("harness", text or block))
+            parts.append(Note("harness", text or bounded(block)))
     return parts
 
 

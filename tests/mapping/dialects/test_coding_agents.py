@@ -111,3 +111,11 @@ def test_geminis_spans_alone():
     trace.span("llm_call", {"gen_ai.operation.name": "llm_call"} | USAGE | messages)
     found = record(trace)
     assert (found.words, found.tokens) == (["Hi.", "Hello."], (10, 2))
+
+
+def test_a_gemini_block_that_is_nested_too_deeply_becomes_text():
+    trace = Trace(scope="gemini-cli")
+    deep = {"other": json.loads("[" * 200 + "]" * 200)}
+    gemini_call(trace, [content("user", deep)], {"text": "Done."})
+    [message] = [entry["data"] for entry in record(trace).of("system-event") if entry["event-type"] == "message"]
+    assert message == {"role": "harness", "content": json.dumps(deep, separators=(",", ":"))}

@@ -48,12 +48,7 @@ async def _create_tables(tx: Transaction) -> None:
                       USING fts5(terms, detail = none, columnsize = 0, tokenize = "ascii tokenchars '_'")""",
             postgres='CREATE TABLE catalog_index (position BIGINT PRIMARY KEY, terms TEXT[] COLLATE "C" NOT NULL)',
         ),
-        # PostgreSQL needs an index on the terms. SQLite's table is one, and is told to merge eight segments at a time,
-        # so that it writes each term again less often. A catalog without that setting reads the same.
-        PerDatabase(
-            sqlite="INSERT INTO catalog_index (catalog_index, rank) VALUES ('automerge', 8)",
-            postgres="CREATE INDEX catalog_index_terms ON catalog_index USING gin (terms)",
-        ),
+        PerDatabase(sqlite=None, postgres="CREATE INDEX catalog_index_terms ON catalog_index USING gin (terms)"),
         """CREATE TABLE catalog_usage (position BIGINT NOT NULL, model TEXT NOT NULL, calls BIGINT NOT NULL,
                input BIGINT NOT NULL, output BIGINT NOT NULL, cached BIGINT NOT NULL, reasoning BIGINT NOT NULL)""",
         "CREATE INDEX catalog_usage_position ON catalog_usage (position)",

@@ -33,8 +33,9 @@ from archive.log.notes import Checkpoint, LogKey
 from archive.log.published import PublishedLog
 from archive.log.tree import TILE_WIDTH, Tree
 from archive.model import Filters
-from bench.servers import PRODUCT, find_initdb, free_port
+from bench.servers import PRODUCT, find_initdb
 from bench.workload import marker, run_spans
+from examples.demo import free_ports
 from receiver.settings.archive_access import open_archive
 from receiver.settings.keys import generate, read_note_file
 from receiver.settings.schema import Settings
@@ -55,10 +56,11 @@ class _Replica:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        http_port, grpc_port, admin_port = free_ports(3)
         self._variables = {
-            "VAC_OTLP__HTTP": f"127.0.0.1:{free_port()}",
-            "VAC_OTLP__GRPC": f"127.0.0.1:{free_port()}",
-            "VAC_SERVER__PORT": str(free_port()),
+            "VAC_OTLP__HTTP": f"127.0.0.1:{http_port}",
+            "VAC_OTLP__GRPC": f"127.0.0.1:{grpc_port}",
+            "VAC_SERVER__PORT": str(admin_port),
         }
         self.url = f"http://{self._variables['VAC_OTLP__HTTP']}/v1/traces"
         self.start()

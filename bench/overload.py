@@ -25,8 +25,9 @@ import psutil
 import zstandard
 
 from bench import floods
-from bench.servers import PRODUCT, ServerProcess, free_port, running
+from bench.servers import PRODUCT, ServerProcess, running
 from bench.workload import run_spans
+from examples.demo import free_ports
 
 MB = 1 << 20
 MAX_MEGABYTES = 4000
@@ -192,7 +193,7 @@ async def run_beside_another_sender(case: Case, trial: Trial, server: ServerProc
 
 async def measure(program: str, name: str, folder: Path) -> str:
     """Run one case against a new receiver, and return its row of the table."""
-    http_port, grpc_port, admin_port = (free_port() for _ in range(3))
+    http_port, grpc_port, admin_port = free_ports(3)
     tokens = {"flood": FLOOD_TOKEN, "other": OTHER_TOKEN}
     settings = {
         "otlp": {"http": f"127.0.0.1:{http_port}", "grpc": f"127.0.0.1:{grpc_port}", "token": tokens},

@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator
@@ -19,14 +18,11 @@ import aiohttp
 import psutil
 from aiohttp import web
 
+from examples.demo import free_ports
+
 PRODUCT = str(Path(sys.executable).with_name("vac-receiver"))
 MLFLOW = str(Path(sys.prefix, "mlflow", "bin", "mlflow"))
 START_SECONDS = 120
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 @dataclass(frozen=True)
@@ -103,7 +99,7 @@ async def product(
 ) -> AsyncIterator[ServerProcess]:
     """Run `vac-receiver serve`, signing each vCon and delivering it to a webhook."""
     subprocess.run([PRODUCT, "keygen", "--out", folder, "--algorithm", algorithm], check=True, capture_output=True)
-    http, grpc, admin = (f"127.0.0.1:{free_port()}" for _ in range(3))
+    http, grpc, admin = (f"127.0.0.1:{port}" for port in free_ports(3))
     settings = {
         "otlp": {"http": http, "grpc": grpc},
         "server": {"port": int(admin.partition(":")[2])},
@@ -120,7 +116,7 @@ async def product(
 @contextlib.asynccontextmanager
 async def mlflow(folder: Path) -> AsyncIterator[ServerProcess]:
     """Run MLflow on SQLite with one worker. Its usage reports and background jobs are off, as they would cost it."""
-    port = free_port()
+    [port] = free_ports(1)
     command = [MLFLOW, "server", "--backend-store-uri=sqlite:///mlflow.db", "--workers=1", f"--port={port}"]
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     async with running(command, folder, f"http://127.0.0.1:{port}/health", **quiet) as process:
@@ -162,7 +158,7 @@ async def webhook() -> AsyncIterator[tuple[str, set[str]]]:
         uuids.add(request.headers["Idempotency-Key"])
         return web.Response()
 
-    port = free_port()
+    [port] = free_ports(1)
     runner = web.ServerRunner(web.Server(receive, access_log=None))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()

@@ -23,6 +23,7 @@ from bench import servers, workload
 from bench.archive import COMMON_WORD, fastest_ms, fill
 from bench.load import over_http
 from bench.transcript import write_transcript
+from examples.demo import free_ports
 from mapping.record.options import RecordOptions
 from receiver.offline.conversion import convert_all
 from receiver.settings.keys import load_signer
@@ -100,7 +101,8 @@ async def browse_without_pause(client: aiohttp.ClientSession, uuids: list[str]) 
 
 async def measure(folder: Path, sizes: list[int], repeats: int) -> bool:
     """Print the figures, and say whether the targets are met."""
-    address = f"127.0.0.1:{servers.free_port()}"
+    [port] = free_ports(1)
+    address = f"127.0.0.1:{port}"
     url = f"http://{address}"
     config = ArchiveConfig(f"sqlite:///{folder}/archive.db", open_blob_store(folder / "vcons"))
     async with contextlib.AsyncExitStack() as stack:

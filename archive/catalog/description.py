@@ -144,7 +144,7 @@ def _labels(view: RecordView, record: Record) -> set[str]:
         "tool": [call.tool_name for call in view.entries_of(schema.TOOL_CALL)],
         "file": [ending for path in _changed_paths(view) for ending in _endings(path)],
     }
-    labels = {label(field, value) for field, given in values.items() for value in set(given) if value}
+    labels = {label(field, value) for field, given in values.items() for value in distinct(given)}
     if record.failed:
         labels.add(label("failed"))
     if record.gaps:

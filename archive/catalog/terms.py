@@ -23,6 +23,7 @@ _UNSPACED_RUN = re.compile(
 _FOLD_ASCII = bytes(
     byte if byte >= 0x80 else ord(chr(byte).lower() if chr(byte).isalnum() else " ") for byte in range(256)
 )
+# Turns every byte but a space into an x, so that a long word becomes a long run of them.
 _SHAPES = bytes(byte if byte == ord(" ") else ord("x") for byte in range(256))
 _LONG_WORD_SHAPE = b"x" * (MAX_WORD_LENGTH + 1)
 

@@ -16,7 +16,7 @@ from mapping.dialects.tools.file_changes import changes_of
 from mapping.items import Item, Log
 from mapping.json_values import as_count, as_list, as_object, as_text, bounded, is_cut, structured
 from mapping.model.message_parts import MessagePart, Prompt, Reply, ToolRequest, Unread
-from mapping.model.steps import AgentRun, Exchange, ModelCall, OtherStep, Step, ToolRun
+from mapping.model.steps import AgentRun, Exchange, OtherStep, Step, ToolRun
 
 _MARKER_KEYS = frozenset(key for producer in PRODUCERS for key in producer.marker_keys)
 _NO_MARKERS: frozenset[str] = frozenset()
@@ -69,7 +69,7 @@ def new_read_context() -> ReadContext:
 def read_step(item: Item, read_context: ReadContext) -> Step:
     """Read an item with the first producer that knows it, and add what holds for every producer."""
     step, injected_tags = _read_with_first_producer(item, read_context)
-    if type(step) is ModelCall or type(step) is AgentRun:
+    if isinstance(step, Exchange):
         _mark_injected_text(step, injected_tags)
         if step.inputs and type(step.inputs[-1]) in (Reply, ToolRequest):
             _remove_output_from_input(step)
@@ -153,10 +153,10 @@ def _mark_injected_text(step: Exchange, producer_tags: tuple[str, ...]) -> None:
 def _declare_cuts(step: Step) -> None:
     """Declare a gap for each value that a length limit cut. It could not be read, so the record keeps the fragment."""
     for holder in step.content, step.repeated:
-        if holder and any(map(is_cut, holder.values())):
-            for key in [key for key, value in holder.items() if is_cut(value)]:
-                step.attributes[key] = holder.pop(key)
-                step.declare("truncated", attribute=key)
+        cut_keys = [key for key, value in holder.items() if is_cut(value)]
+        for key in cut_keys:
+            step.attributes[key] = holder.pop(key)
+            step.declare("truncated", attribute=key)
     for event in step.content_events.copy():
         if any(map(is_cut, event.attributes.values())):
             step.content_events.remove(event)

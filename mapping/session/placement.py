@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 
 from mapping.model.dialects import Dialects
 from mapping.model.message_parts import Prompt
-from mapping.model.steps import AgentRun, ModelCall, ToolRun
+from mapping.model.steps import AgentRun, Exchange, ToolRun
 from mapping.session.statements import apply_statements
 from mapping.session.tasks import Branch, find_tasks, missing_parent
 from mapping.session.tree import Node
@@ -130,7 +130,7 @@ def _summarise_below_agents(innermost_first: list[Node]) -> None:
     with_usage_in_own_thread: set[Node] = set()
     for node in innermost_first:
         step = node.step
-        assert type(step) is ModelCall or type(step) is AgentRun
+        assert isinstance(step, Exchange)
         if node.merged_into:
             continue
         node.stated_usage = step.usage

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Any
 
 from msgspec import Struct
@@ -35,8 +35,7 @@ class MessageReader:
     """Reads message attributes. Each call resends the history, so only what a text adds to a recent one is parsed."""
 
     def __init__(self) -> None:
-        self._recent_by_role: defaultdict[str, list[_RecentList]] = defaultdict(list)
-        """The newest comes first."""
+        self._recent_by_role: defaultdict[str, deque[_RecentList]] = defaultdict(_new_recent_lists)
 
     def take(self, step: Exchange, key: str, role: str) -> list[MessagePart]:
         """Read an attribute that holds messages. One that is cut short stays in the record, and gives a gap."""
@@ -60,7 +59,7 @@ class MessageReader:
         if not isinstance(value, str):
             return _read_attribute(value, role, resource), True
         recent = self._recent_by_role[role]
-        known, rest = _split_off_known(value, resource, recent) if recent else ([], value)
+        known, rest = _split_off_known(value, resource, recent)
         if rest is None:
             return known, True
         new_parts = read_standard_instructions(rest) if role == "system" else None
@@ -79,9 +78,12 @@ class MessageReader:
         parts = known + new_parts
         may_be_resent = role != "assistant" and value.startswith("[") and value.endswith("}]")
         if parts and may_be_resent:
-            recent.insert(0, _RecentList(value[:-1], resource, parts))
-            del recent[_RECENT_LISTS:]
+            recent.appendleft(_RecentList(value[:-1], resource, parts))
         return parts, True
+
+
+def _new_recent_lists() -> deque[_RecentList]:
+    return deque(maxlen=_RECENT_LISTS)
 
 
 def _read_attribute(value: Any, role: str, resource: Resource) -> list[MessagePart]:
@@ -97,7 +99,7 @@ def _read_attribute(value: Any, role: str, resource: Resource) -> list[MessagePa
     return read_messages(value, role, resource)
 
 
-def _split_off_known(text: str, resource: Resource, recent: list[_RecentList]) -> tuple[list[MessagePart], str | None]:
+def _split_off_known(text: str, resource: Resource, recent: deque[_RecentList]) -> tuple[list[MessagePart], str | None]:
     """Return the parts of a recent list that `text` begins with, and the list of what follows, if anything does."""
     for known in recent:
         if known.resource is resource and text.startswith(known.opening):

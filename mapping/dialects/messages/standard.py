@@ -77,12 +77,10 @@ def read_standard(text: str, resource: Resource) -> list[MessagePart] | None:
     message_parts: list[MessagePart] = []
     for message in messages:
         speaker = _SPEAKERS.get(message.role)
-        if not (speaker or message.parts):
+        if speaker is None and not _holds_only_results(message):
             return None
         adjacent: list[_Text] = []
         for part in message.parts:
-            if speaker is None and type(part) is not _Response:
-                return None
             if type(part) is _Text:
                 if part.content in PRINTED_NOTHING:
                     # Whether this was said depends on the rest of the message, which `shapes` weighs.
@@ -108,6 +106,10 @@ def read_standard_instructions(text: str) -> list[MessagePart] | None:
         return None
     is_plain = type(block) is _Text and block.content and block.source is None and not block.time
     return [SystemPrompt(block.content)] if is_plain else None
+
+
+def _holds_only_results(message: _Message) -> bool:
+    return set(map(type, message.parts)) == {_Response}
 
 
 def _speech(parts: list[_Text], speaker: type[Speech], resource: Resource) -> list[MessagePart]:

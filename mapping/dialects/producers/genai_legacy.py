@@ -25,7 +25,6 @@ _ROLES_BY_EVENT = {
 # Of the log records with one timestamp, the system prompt is the first and the choice is the last.
 _SEQUENCE_BY_EVENT = dict.fromkeys(_ROLES_BY_EVENT, 1) | {_SYSTEM_EVENT: 0, _CHOICE_EVENT: 2}
 _MESSAGE_LIST_EVENTS = ("gen_ai.content.prompt", "gen_ai.content.completion")
-_MESSAGE_PREFIXES = ("gen_ai.prompt", "gen_ai.completion")
 _OUTPUT_MESSAGES = "gen_ai.output.messages"
 _MODEL_CALL_KEYS = frozenset(
     {
@@ -128,8 +127,6 @@ def take_message_events(step: Step) -> list[Event]:
 
 def read_messages_into(step: Exchange, context: ReadContext) -> None:
     """Fill in whichever of a span's inputs and outputs the current attributes did not give."""
-    if not (step.events or any(key.startswith(_MESSAGE_PREFIXES) for key in step.attributes)):
-        return
     inputs: list[MessagePart] = []
     outputs: list[MessagePart] = []
     for event in take_message_events(step):
